@@ -1,0 +1,28 @@
+from .data.block import BYTES, NO_BYTE, Block, Distribution
+from .data.corpus import Corpus, load_corpus, read_text
+from .data.stream import Batches
+from .data.text import Text
+from .errors import AtomcoreError, InputError, Interrupted, LeverError, RunError
+from .levers.lever import LaneState, Lever, Readout
+from .levers.specs import Group, Role, hook
+from .model.flow import Flow
+from .model.memory import require_memory
+from .model.sampling import Lanes, Sampler, Sampling, continuations
+from .model.scan import scan
+from .model.scoring import byte_losses, sweep
+from .recipe.schema import DataSettings, Recipe
+from .recipe.validation import validated
+from .reference import list_levers, schema, show
+from .runs.loop import Update
+from .runs.running import Result, resume, run
+from .runs.trained import Evaluation, Trained, evaluate, sample
+from .seeds import derive_seed
+from .settings import Settings
+
+__all__ = [
+    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "Corpus", "DataSettings", "Distribution", "Evaluation",
+    "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes", "Lever", "LeverError", "Readout", "Recipe",
+    "Result", "Role", "RunError", "Sampler", "Sampling", "Settings", "Text", "Trained", "Update", "byte_losses",
+    "continuations", "derive_seed", "evaluate", "hook", "list_levers", "load_corpus", "read_text", "require_memory",
+    "resume", "run", "sample", "scan", "schema", "show", "sweep", "validated",
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""The levers that come with the core. They use the public API alone, as any plugin does."""

@@ -1,0 +1,49 @@
+"""The `atomcore` command. Each subcommand is a thin shell over a public function, whose call imports torch."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import entry_points, version
+from typing import Annotated
+
+import typer
+
+from atomcore.cli import describing, frozen, training
+from atomcore.display import say
+from atomcore.errors import AtomcoreError, describe
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(version("atomcore"))
+        raise typer.Exit
+
+
+def _options(
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks. It may stand anywhere.")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Learn whether an idea helps a small byte-level language model."""
+
+
+def application(arguments: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(callback=_options, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for module in (training, frozen, describing):
+        app.add_typer(module.app)
+    for point in entry_points(group="atomcore.commands"):
+        # A plugin's commands are imported only when they are asked for.
+        commands = point.load() if point.name in arguments[:1] else typer.Typer(help=f"Commands of {point.module}.")
+        app.add_typer(commands, name=point.name)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    given = sys.argv[1:] if arguments is None else arguments
+    rest = [argument for argument in given if argument != "--debug"]
+    try:
+        application(rest)(rest, prog_name="atomcore")
+    except Exception as error:
+        if "--debug" in given:
+            raise
+        ours = isinstance(error, AtomcoreError)
+        say(f"error: {describe(error)}" + ("" if ours else "\nAdd --debug for the traceback."), stderr=True)
+        sys.exit(error.exit_status if isinstance(error, AtomcoreError) else 1)

@@ -1,0 +1,91 @@
+"""A corpus: what is trained on, and what is held out."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from atomcore.data import dialogues
+from atomcore.data.download import DOWNLOADS, fetch
+from atomcore.data.reading import Reader
+from atomcore.data.text import Text
+from atomcore.errors import InputError, nearest
+from atomcore.recipe.layers import NAMED_CORPORA
+from atomcore.recipe.schema import DataSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    train: Text
+    held_out: Text
+
+    @cached_property
+    def checksum(self) -> str:
+        """A hash of the content of both splits."""
+        return hashlib.sha256((self.train.checksum() + self.held_out.checksum()).encode()).hexdigest()
+
+
+def read_text(settings: DataSettings) -> Text:
+    """All of `settings.source`, with nothing held out."""
+    text = _read(settings).text()
+    return text.reversed() if settings.reverse else text
+
+
+def load_corpus(settings: DataSettings) -> Corpus:
+    """Read `settings.source` and hold out its end."""
+    reader = _read(settings)
+    text = reader.text()
+    cut = int(len(text) * (1 - settings.holdout))
+    cuts = np.array(reader.cuts, np.int64)
+    if len(cuts) and (cuts[0] <= cut <= cuts[-1] or text.is_reply(np.array(cut))):
+        inner = cuts[(cuts > 0) & (cuts < len(text))]
+        if len(inner) == 0:
+            raise InputError(f"{_name(settings)} is one dialogue of {len(text):,} bytes, and a split needs two")
+        cut = int(inner[np.abs(inner - cut).argmin()])
+    if not 2 <= cut < len(text):
+        needed = max(3, int(np.ceil(2 / (1 - settings.holdout))))
+        raise InputError(
+            f"{_name(settings)} has {len(text):,} bytes, and a split at data.holdout {settings.holdout} "
+            f"needs at least {needed:,}"
+        )
+    train, held_out = text[:cut], text[cut:]
+    return Corpus(train.reversed(), held_out.reversed()) if settings.reverse else Corpus(train, held_out)
+
+
+def _name(settings: DataSettings) -> str:
+    return f"the corpus {', '.join(settings.source)}"
+
+
+def _read(settings: DataSettings) -> Reader:
+    reader = Reader(settings)
+    for source in settings.source:
+        if source == "dialogues":
+            for prompt, reply in dialogues.generate():
+                reader.add_dialogue([("user", prompt), ("assistant", reply)])
+        else:
+            for path in _files(source):
+                reader.add_file(path)
+    return reader
+
+
+def _files(source: str) -> Iterator[Path]:
+    path = fetch(source) if source in DOWNLOADS else Path(source)
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+        for file in sorted(path.rglob("*"), key=lambda file: file.parts):
+            if file.is_file() and not any(map(_is_clutter, file.relative_to(path).parts)):
+                yield file
+    elif os.path.exists(path):  # noqa: PTH110
+        yield path
+    else:
+        guess = nearest(path.name, NAMED_CORPORA, cutoff=0.8)
+        hint = f" Did you mean {guess}?" if guess else ""
+        raise InputError(f"data.source: there is no file or folder {path}.{hint}")
+
+
+def _is_clutter(name: str) -> bool:
+    """Whether a file is one that editors and file managers leave beside people's own."""
+    return name.startswith(".") or name.endswith("~") or name.lower() in ("thumbs.db", "desktop.ini", "__macosx")

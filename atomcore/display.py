@@ -1,0 +1,76 @@
+"""Show results. Whatever comes from users, corpora or models stays text."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {"passed": "green", "better": "green", "failed": "bold red", "worse": "red", "skipped": "dim"}
+
+
+def safe(text: object) -> str:
+    """Text with every character that could steer a terminal spelt out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def console(stderr: bool = False) -> Console:
+    screen = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not screen.is_terminal:
+        screen.width = 10_000  # in a pipe, a row is a line
+    return screen
+
+
+def is_live(screen: Console) -> bool:
+    return screen.is_interactive and not screen.no_color
+
+
+def say(text: object = "", *, stderr: bool = False) -> None:
+    print(safe(text), file=sys.stderr if stderr else sys.stdout, flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
+    for title in header:
+        shown.add_column(Text(title), overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(safe(cell), _STYLES.get(str(cell), "")) for cell in row))
+    return shown
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(table(header, rows), soft_wrap=False)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(jsonable(value), indent=2))
+
+
+def jsonable(value: Any) -> Any:
+    """Dataclasses as dicts, and null for the numbers that JSON lacks."""
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, Mapping):
+        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send what levers print to standard error, so that standard output holds results alone."""
+    with redirect_stdout(sys.stderr):
+        yield

@@ -1,0 +1,194 @@
+"""Everything that the model computes from one block. Each part is computed when it is first read, or never."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from atomcore.data.block import BYTES, Block
+from atomcore.errors import InputError, unknown
+from atomcore.levers.lever import LaneState
+from atomcore.model.scan import advance, by_tick, forget, scan
+
+if TYPE_CHECKING:
+    from atomcore.model.model import Model
+
+T = TypeVar("T")
+
+State = Mapping[str, Tensor]
+"""What lanes carry between blocks. Every tensor has the lanes first. An empty one is a fresh start."""
+
+CONSOLIDATION = 0.005
+TINY = 1e-20
+"""Carried state below this is zeroed. Left to decay, it turns denormal and slows a CPU severalfold."""
+
+
+class Flow:
+    """Hooks read the model through this. T is ticks, L lanes, M modes and D width."""
+
+    def __init__(self, model: Model, block: Block, state: State) -> None:
+        self.block = block
+        self.capped: Tensor | None = None
+        """[T, L]: where the cap scaled the field down. None if it did so nowhere, or the field was not read."""
+        self._model, self._hooks, self._start = model, model.hooks, state
+        self._shape = (block.ticks, block.lanes, model.recipe.field.modes, model.recipe.field.width)
+        self._carried: dict[str, Tensor] = {}
+        self._memo: dict[Any, Any] = {}
+
+    @cached_property
+    def field(self) -> Tensor:
+        """[T, L, M, D]: the field after each tick."""
+        model, block = self._model, self.block
+        drive = self._drive()
+        keep = self._combined("retention", operator.mul, *self._shape)
+        state = self.start(model.field_state)
+        limit = model.recipe.field.max_rms * math.sqrt(state[0].numel())
+        field = None if self._hooks["tick"] else scan(block, keep, drive, state, model.evolution)
+        # The cap is rare, so look for it once a block. The margin covers the rounding of a norm taken another way.
+        if field is None or torch.linalg.vector_norm(field.detach(), dim=(2, 3)).max().item() > 0.999 * limit:
+            states, norms = [], []
+            for tick, (kept, pushed) in enumerate(zip(by_tick(keep, drive), drive.unbind(), strict=True)):
+                state = advance(forget(block, tick, state), kept, pushed, model.evolution)  # retain, inject, evolve
+                for call in self._hooks["tick"]:
+                    if (changed := call(field=state, tick=tick, block=block)) is not None:
+                        state = call.shaped(changed, *state.shape)
+                norms.append(torch.linalg.vector_norm(state, dim=(1, 2), keepdim=True))
+                state = state / (norms[-1] / limit).clamp_min(1)  # cap
+                states.append(state)
+            field, self.capped = torch.stack(states), torch.stack(norms)[..., 0, 0] > limit
+        self.carry(model.field_state, field[-1])
+        return field
+
+    def _drive(self) -> Tensor:
+        table = self._model.injection_table()
+        drive = F.embedding(self.block.bytes, table.flatten(1)).view(self._shape)
+        gain = self._combined("injection_gain", operator.mul, *self._shape)
+        extra = self._combined("extra_injection", operator.add, *self._shape)
+        drive = drive if gain is None else drive * gain
+        return drive if extra is None else drive + extra
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """[T, L, D]: the field's mean over its modes."""
+        return self.field.mean(2)
+
+    @cached_property
+    def persistence(self) -> Tensor:
+        """[T, L, D]: a slow average of `mean`."""
+        carried = self._model.persistence_state
+        persistence = scan(self.block, self._model.persistence_keep, CONSOLIDATION * self.mean, self.start(carried))
+        self.carry(carried, persistence[-1])
+        return persistence
+
+    @cached_property
+    def atom(self) -> Tensor:
+        """[T, L, D]: the unit vector of each byte."""
+        return F.embedding(self.block.bytes, self._model.atoms.directions())
+
+    @cached_property
+    def visible_field(self) -> Tensor:
+        """[T, L, M, D]: the field, with zeros for the modes that levers hide."""
+        visible = self._model.visible_modes
+        return self.field if visible is None else self.field * visible
+
+    def feature(self, name: str) -> Tensor:
+        """[T, L, width]: `field`, `persistence`, `atom`, `state`, or what a lever provides."""
+        if name not in self._memo:
+            parts = [self._own_share(name)]
+            for call in self._hooks["feature_share"]:
+                if name in call.lever.required and (share := call(name=name, block=self.block, flow=self)) is not None:
+                    parts.append(call.shaped(share, *parts[0].shape))
+            self._memo[name] = reduce(operator.add, parts)
+        return self._memo[name]
+
+    def _own_share(self, name: str) -> Tensor:
+        provided, provider = self._model.provided.get(name), self._model.providers.get(name)
+        if provided is None:
+            raise LookupError(unknown("feature", name, self._model.provided))
+        if not isinstance(provided, int):
+            return self.field.index_select(2, torch.tensor(provided, device=self.field.device)).flatten(2)
+        if provider is None:
+            return self.mean + self.persistence if name == "state" else getattr(self, name).flatten(2)
+        for call in self._hooks["feature"]:
+            if call.lever.name == provider:
+                return call.shaped(call(name=name, block=self.block, flow=self), *self._shape[:2], provided)
+        raise LookupError(f"{provider} provides {name!r}, but has no `feature` hook")
+
+    @cached_property
+    def surface_input(self) -> Tensor:
+        """[T, L, D]: what the surface reads."""
+        for call, value in self._hooks.results("surface_input", block=self.block, flow=self):
+            return call.shaped(value, *self._shape[:2], self._shape[3])
+        return self.feature("state")
+
+    @cached_property
+    def terms(self) -> dict[str, Tensor]:
+        """[T, L, 256] by name: each term that is not silenced, times its gain."""
+        gains, shape = self._gains(), (*self._shape[:2], BYTES)
+        silenced = {name for name, gain in gains.items() if isinstance(gain, float) and gain == 0}
+        terms = {} if "surface" in silenced else {"surface": self._model.surface(self.surface_input)}
+        for call in self._hooks["logits"]:
+            lever = call.lever.name
+            value = None if lever in silenced else call(block=self.block, flow=self)
+            if isinstance(value, Mapping):
+                terms |= {f"{lever}.{key}": call.shaped(term, *shape) for key, term in value.items()}
+            elif value is not None:
+                terms[lever] = call.shaped(value, *shape)
+        for name, gain in gains.items():
+            scaled = [term for term in terms if name in (term, term.partition(".")[0])]
+            if not scaled and name not in self._model.term_owners:
+                raise InputError(unknown("term", name, {*terms, *self._model.term_owners}))
+            terms |= {term: terms[term] * gain for term in scaled}
+        return {name: term for name, term in terms.items() if name not in silenced}
+
+    def _gains(self) -> dict[str, Tensor | float]:
+        gains: dict[str, Tensor | float] = {}
+        for call, value in self._hooks.results("term_gains", block=self.block, flow=self):
+            for name, gain in call.named(value).items():
+                gain = float(gain) if isinstance(gain, int | float) else call.broadcast(gain, *self._shape[:2], BYTES)
+                gains[name] = gains.get(name, 1.0) * gain
+        return gains | dict.fromkeys(self._model.without, 0.0)
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """[T, L, 256]: the sum of the terms."""
+        if not self.terms:
+            return torch.zeros(*self._shape[:2], BYTES, device=self.block.bytes.device)
+        return reduce(operator.add, self.terms.values())
+
+    def start(self, state: LaneState) -> Tensor:
+        """[L, ...]: a lane state as the last block left it. `scan` and `block.segments` handle this block's resets."""
+        if state.key in self._start:
+            return self._start[state.key]
+        return torch.zeros(self.block.lanes, *state.shape, dtype=state.dtype, device=self.block.bytes.device)
+
+    def carry(self, state: LaneState, value: Tensor) -> None:
+        """Hand [L, ...] on to the next block. Gradients stop here. State that is not carried restarts from zero."""
+        if value.shape != (self.block.lanes, *state.shape):
+            raise ValueError(f"{state.key} has shape {list(value.shape)}; expected {[self.block.lanes, *state.shape]}")
+        self._carried[state.key] = F.hardshrink(value.detach(), TINY) if value.is_floating_point() else value.clone()
+
+    def once(self, compute: Callable[[Flow], T]) -> T:
+        """`compute(flow)`, worked out once a block, for work that several hooks of a lever share."""
+        if compute not in self._memo:
+            self._memo[compute] = compute(self)
+        return self._memo[compute]
+
+    def end(self) -> dict[str, Tensor]:
+        """The state after this block."""
+        block, logits = self.block, self.logits  # levers carry their state while they compute their terms
+        state = self._carried | {"past": block.read[block.ticks :].T, "age": block.age[-1] + 1}
+        return state | {"logits": logits[-1].detach()} if self._hooks["feed"] else state
+
+    def _combined(self, hook: str, combine: Callable[[Tensor, Tensor], Tensor], *shape: int) -> Tensor | None:
+        if not self._hooks[hook]:
+            return None
+        parts = [call.broadcast(part, *shape) for call, part in self._hooks.results(hook, block=self.block, flow=self)]
+        return reduce(combine, parts) if parts else None

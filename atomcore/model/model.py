@@ -1,0 +1,135 @@
+"""The core's weights and a recipe's levers, as one module."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from atomcore.data.block import BYTES, NO_BYTE, Block
+from atomcore.data.text import Text
+from atomcore.levers.hooks import blaming
+from atomcore.levers.lever import LaneState, Moment, Phase
+from atomcore.levers.plan import Plan
+from atomcore.levers.specs import TRAINING_ONLY
+from atomcore.model.core import Atoms, Surface, evolution
+from atomcore.model.flow import CONSOLIDATION, Flow, State
+from atomcore.model.memory import AllocationGuard
+from atomcore.seeds import derive_seed
+
+
+class Model(nn.Module):
+    """Built on the CPU, so that initial weights are the same on every device. `prepare` then moves it."""
+
+    evolution: Tensor
+    persistence_keep: Tensor
+    visible_modes: Tensor | None
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        assembly, field = plan.assemble(), plan.recipe.field
+        self.recipe, self.device = plan.recipe, torch.device(plan.recipe.train.device)
+        self.hooks, self.clock = assembly.hooks, assembly.clock
+        self.provided, self.providers = assembly.provided, assembly.providers
+        with AllocationGuard():
+            with self._seeded("the atoms"):
+                self.atoms = Atoms(field)
+            with self._seeded("the surface"):
+                self.surface = Surface(field.width)
+            self.levers = nn.Module()
+            for lever in assembly.levers:
+                with self._seeded(lever.name), blaming(lever.name, "build"):
+                    lever.build()
+                    self.levers.add_module(lever.name, lever)
+        self.register_buffer("evolution", evolution(field), persistent=False)
+        self.register_buffer("persistence_keep", torch.tensor(1 - CONSOLIDATION), persistent=False)
+        self.register_buffer("visible_modes", self._visible_modes(), persistent=False)
+        self.field_state, self.persistence_state = LaneState(field.modes, field.width), LaneState(field.width)
+        self.field_state.key, self.persistence_state.key = "field", "persistence"
+        self.term_owners = ["surface", *(call.lever.name for call in self.hooks["logits"])]
+        self.lookback = max([1, *(lever.lookback for lever in assembly.levers)])
+        self.without: tuple[str, ...] = ()
+        self._frozen_table: Tensor | None = None
+
+    @contextmanager
+    def _seeded(self, *names: str) -> Iterator[None]:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(self.recipe.seed, *names))
+            yield
+
+    def _visible_modes(self) -> Tensor | None:
+        visible = torch.ones(self.recipe.field.modes, 1)
+        for call, modes in self.hooks.results("hidden_modes"):
+            with blaming(call.lever.name, call.hook):
+                visible[list(modes)] = 0
+        return None if visible.all() else visible
+
+    def reads_corpus(self) -> bool:
+        """Whether what the frozen model computes can depend on a lever's `prepare`."""
+        acting = {call.lever for hook, calls in self.hooks.items() if hook not in TRAINING_ONLY for call in calls}
+        return any(call.lever in acting for call in self.hooks["prepare"])
+
+    def prepare(self, text: Text | None) -> None:
+        """Give levers the training split, and move to the device."""
+        for call in self.hooks["prepare"] if text is not None else ():
+            with self._seeded(call.lever.name, "prepare"), blaming(call.lever.name, call.hook):
+                call(text=text)
+        self.to(self.device)
+
+    def begin(self, phase: Phase, step: int) -> None:
+        if self.training != (phase == "train"):
+            self.train(phase == "train")
+        self.clock.now, self._frozen_table = Moment(phase, step), None
+
+    @contextmanager
+    def frozen(self, phase: Phase, without: Iterable[str] = ()) -> Iterator[None]:
+        """Evaluate or generate, with some terms left out."""
+        self.begin(phase, self.clock.now.step)
+        self.without = tuple(without)
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.without = ()
+
+    def forward(self, block: Block, state: State) -> Flow:
+        block = block.to(self.device)
+        if self.training and self.hooks["feed"]:
+            block = self._rehearsed(block, state)
+        return self._flow(block, state)
+
+    def _flow(self, block: Block, state: State) -> Flow:
+        if not state or (0 in block.reset_ticks and block.resets[0].all()):
+            state = {
+                "past": torch.full((block.lanes, self.lookback), NO_BYTE, device=self.device),
+                "age": torch.zeros(block.lanes, dtype=torch.int64, device=self.device),
+            }
+        return Flow(self, replace(block, past=state["past"].T, first_age=state["age"]), state)
+
+    @torch.no_grad()
+    def _rehearsed(self, block: Block, state: State) -> Block:
+        """The block with the bytes that `feed` chooses, found by going through it a tick at a time."""
+        (call,), now, fed = self.hooks["feed"], self.clock.now, []
+        self.clock.now = replace(now, rehearsal=True)
+        for tick in range(block.ticks):
+            one = block[tick : tick + 1]
+            if state and (chosen := call(true_bytes=one.bytes[0], logits=state["logits"])) is not None:
+                one = replace(one, bytes=torch.where(one.resets, one.bytes, call.shaped(chosen, block.lanes)))
+            state = self._flow(one, state).end()
+            fed.append(one.bytes)
+        self.clock.now = now
+        return replace(block, bytes=torch.cat(fed))
+
+    def injection_table(self) -> Tensor:
+        """[256, M, D]: what each byte injects. It is kept for as long as the weights cannot change."""
+        if torch.is_grad_enabled():
+            return self._table()
+        if self._frozen_table is None:
+            self._frozen_table = self._table()
+        return self._frozen_table
+
+    def _table(self) -> Tensor:
+        for call, table in self.hooks.results("injection_table"):
+            return call.shaped(table, BYTES, *self.field_state.shape)
+        return self.atoms.injections()

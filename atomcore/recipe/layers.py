@@ -1,0 +1,112 @@
+"""Stack a recipe's files and overrides into one tree."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from atomcore import shipped
+from atomcore.errors import InputError
+from atomcore.recipe import document
+from atomcore.recipe.document import Node, Origin
+
+RecipeSource = str | Path | Mapping[str, Any] | Node | None
+"""A file, the name of a shipped recipe, or the recipe itself. None is the control."""
+
+Overrides = Iterable[str] | Mapping[str, Any]
+"""`["train.steps=500"]` or `{"train.steps": 500}`."""
+
+NAMED_CORPORA = ("dialogues", "tinyshakespeare")
+MAX_EXTENDS = 50
+
+_SWITCH = TypeAdapter(bool)
+_SECTIONS = ("data", "field", "train")
+
+
+def stack(source: RecipeSource, overrides: Overrides = ()) -> Node:
+    """Follow `extends` and apply the overrides. In the result, each lever is a mapping with a boolean `enabled`."""
+    if isinstance(source, Node):
+        tree = _extended(source, [])
+    elif isinstance(source, Mapping):
+        tree = _extended(Node.of(source, Origin("the recipe")), [])
+    else:
+        tree = _file(shipped.RECIPES / "control.yaml" if source is None else shipped.locate(source), [])
+    if isinstance(overrides, Mapping):
+        layers = [Node.of(value, Origin(f"override {key}")).under(key) for key, value in overrides.items()]
+    else:
+        layers = [document.read_override(text) for text in overrides]
+    for layer in layers:
+        tree = overlay(tree, layer)
+    return tree
+
+
+def overlay(tree: Node, layer: Node) -> Node:
+    """Put one more layer on a stacked tree."""
+    entries = layer.mapping("a recipe")
+    levers = _switched(tree.value["levers"], entries.pop("levers")) if "levers" in entries else tree.value["levers"]
+    for section in filter(entries.__contains__, _SECTIONS):
+        entries[section] = Node(entries[section].mapping(section), entries[section].origin)
+    if "data" in entries and (source := entries["data"].value.get("source")):
+        entries["data"].value["source"] = _anchored(source)
+    return Node(tree.merged(Node(entries, layer.origin)).value | {"levers": levers}, tree.origin)
+
+
+def lever_name(spelling: str) -> str:
+    """A lever's name, which may be typed with dashes as its plugin's is."""
+    return spelling.replace("-", "_")
+
+
+def _file(path: Path, chain: list[Path]) -> Node:
+    trail = " -> ".join(map(str, [*chain, path]))
+    if chain and not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        raise InputError(f"extends names a file that does not exist: {trail}")
+    if len(chain) >= MAX_EXTENDS or any(path.samefile(earlier) for earlier in chain):
+        raise InputError(f"extends goes in a circle, or through more than {MAX_EXTENDS} files: {trail}")
+    return _extended(document.read(path), [*chain, path])
+
+
+def _extended(layer: Node, chain: list[Path]) -> Node:
+    entries = layer.mapping("a recipe")
+    parent = entries.pop("extends", None)
+    if parent is None or parent.value is None:
+        base = Node.of({"levers": {}}, layer.origin)
+    elif isinstance(parent.value, str):
+        base = _file(shipped.locate(parent.value, parent.origin.folder), chain)
+    else:
+        raise InputError(f"{parent.origin}: extends must name one file")
+    return overlay(base, Node(entries, layer.origin))
+
+
+def _switched(inherited: Node, layer: Node) -> Node:
+    levers, seen = dict(inherited.value), dict[str, Node]()
+    for spelling, node in layer.mapping("levers").items():
+        name = lever_name(spelling)
+        if seen.setdefault(name, node) is not node:
+            raise InputError(f"{node.origin}: {name} is written twice; it is also at {seen[name].origin}")
+        is_mapping = isinstance(node.value, dict)
+        switch = node.value.get("enabled", Node(True, node.origin)) if is_mapping else node
+        enabled = _is_on(name, switch)
+        entry = Node((node.value if is_mapping else {}) | {"enabled": Node(enabled, switch.origin)}, node.origin)
+        keeps_settings = name in levers and (enabled or is_mapping)
+        levers[name] = levers[name].merged(entry) if keeps_settings else entry
+    return Node(levers, layer.origin)
+
+
+def _is_on(name: str, switch: Node) -> bool:
+    try:
+        return switch.value is not None and _SWITCH.validate_python(switch.value)
+    except ValidationError:
+        problem = f"must be on, off or a mapping of settings, not {switch.plain()!r:.60}"
+        raise InputError(f"{switch.origin}: levers.{name}: {problem}") from None
+
+
+def _anchored(source: Node) -> Node:
+    """Make the paths of a corpus absolute, from the folder of the file that names them."""
+    if isinstance(source.value, list):
+        return Node([_anchored(item) for item in source.value], source.origin)
+    if not isinstance(source.value, str) or source.value in ("", *NAMED_CORPORA):
+        return source
+    path = source.origin.folder / os.path.expanduser(source.value)  # noqa: PTH111 - Path's raises on an unknown user
+    return Node(str(path.absolute()), source.origin)

@@ -1,0 +1,97 @@
+"""What a recipe can say."""
+
+import codecs
+import io
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SerializeAsAny, field_validator
+
+from atomcore.settings import Settings
+
+OptimizerName = Literal["adamw", "adam", "rmsprop", "sgd"]
+
+
+class DataSettings(Settings):
+    """The corpus, and how it is read and split."""
+
+    source: list[Annotated[str, Field(min_length=1)]] = Field(
+        ["dialogues"], min_length=1, description="A file, a folder, a name, or a list of them."
+    )
+    holdout: float = Field(0.1, gt=0, lt=1, description="Share of the corpus, at its end, that is held out.")
+    format: Literal["auto", "text", "chat", "bytes"] = Field(
+        "auto", description="`auto` reads `.jsonl` files as chat and others as text. `bytes` takes files as they are."
+    )
+    encoding: str = Field("utf-8", description="Encoding of text and chat files.")
+    user_marker: str = Field("Utilisateur: ", min_length=1, description="What starts a user's turn.")
+    assistant_marker: str = Field("Assistant: ", min_length=1, description="What starts a reply.")
+    reverse: bool = Field(False, description="Read each split backwards.")
+
+    @field_validator("source", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _listed(cls, source: Any) -> Any:
+        return [source] if isinstance(source, str) else source
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError:
+            raise ValueError("must name a text encoding, such as utf-8, utf-16 or cp1252") from None
+        return codecs.lookup(encoding).name
+
+
+class FieldSettings(Settings):
+    """The size and the dynamics of the field."""
+
+    modes: int = Field(16, ge=1, le=4096, description="Modes on the ring, M.")
+    width: int = Field(32, ge=1, le=2**20, description="Width of each mode, D.")
+    coupling: float = Field(0.07, ge=0, le=5, description="How strongly neighbouring modes mix.")
+    energy_decay: float = Field(0.3, ge=0, le=10, description="Each mode grows at sin θ + energy_decay − 1.")
+    max_rms: float = Field(3.0, gt=0, description="A lane whose field has a greater RMS is scaled down to this.")
+
+
+class TrainSettings(Settings):
+    """How the weights are trained."""
+
+    steps: int = Field(2000, ge=0, le=10**12, description="Optimizer steps. Schedules are shares of this.")
+    lanes: int = Field(64, ge=1, le=10**9, description="Stretches of the corpus that are read side by side.")
+    ticks: int = Field(32, ge=1, le=10**9, description="Bytes that each lane reads in a step.")
+    optimizer: OptimizerName = Field("adamw", description="One of torch's optimizers.")
+    lr: float = Field(3e-3, ge=0, description="Peak learning rate.")
+    beta1: float = Field(0.9, ge=0, lt=1, description="Momentum of adamw, adam and sgd.")
+    beta2: float = Field(0.99, ge=0, lt=1, description="Smoothing of squared gradients in adamw, adam and rmsprop.")
+    weight_decay: float = Field(0.0, ge=0, description="Decay of matrices: decoupled, except in adam, where it is L2.")
+    clip: float | None = Field(1.0, gt=0, description="Greatest gradient norm of a group; null for no clipping.")
+    warmup: float = Field(0.02, ge=0, le=1, description="Share of the steps over which the rate rises from 0.")
+    cooldown: float = Field(0.6, ge=0, le=1, description="Share of the steps, at the end, over which it falls to 0.")
+    threads: int = Field(2, ge=1, le=1024, description="CPU threads. The bits depend on it.")
+    device: str = Field("cpu", pattern=r"^(cpu|auto|cuda(:\d{1,2})?)$", description="cpu, cuda, cuda:N or auto.")
+    save_every: int = Field(500, ge=0, description="Steps between checkpoints; 0 saves only at the end.")
+    eval_every: int = Field(500, ge=0, description="Steps between evaluations; 0 evaluates only at the end.")
+    log_every: int = Field(50, ge=0, description="Steps between rows of metrics; 0 logs only with evaluations.")
+    keep_checkpoints: int = Field(3, ge=1, description="How many of the latest checkpoints are kept.")
+
+    def due(self, interval: int, step: int) -> bool:
+        """Whether something that happens every `interval` steps, and at the end, happens after `step`."""
+        return step == self.steps or (interval > 0 and step % interval == 0)
+
+
+class Recipe(Settings):
+    """A resolved recipe. `levers` holds those that are on, by name."""
+
+    seed: int = Field(1, ge=0, lt=2**63, description="Decides initial weights, random draws and where lanes start.")
+    data: DataSettings = DataSettings()
+    field: FieldSettings = FieldSettings()
+    train: TrainSettings = TrainSettings()
+    # Without SerializeAsAny each lever would dump as {}, and its settings would drop out of the fingerprint.
+    levers: dict[str, SerializeAsAny[Settings]] = {}
+
+    def plain(self) -> dict[str, Any]:
+        """The recipe as JSON data, which reads back as the same recipe."""
+        return self.model_dump(mode="json")
+
+    def decisive(self) -> dict[str, Any]:
+        """What decides a run's bits, the corpus aside. The corpus's content stands for every `data` setting."""
+        bookkeeping = {"save_every", "eval_every", "log_every", "keep_checkpoints"}
+        return self.model_dump(mode="json", exclude={"data": True, "train": bookkeeping})

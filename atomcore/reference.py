@@ -1,0 +1,123 @@
+"""Describe recipes and levers without running them."""
+
+import inspect
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from atomcore.data.corpus import load_corpus
+from atomcore.errors import InputError
+from atomcore.levers.hooks import hooks_of
+from atomcore.levers.lever import Clock, Lever
+from atomcore.levers.plan import lever_registry, resolve
+from atomcore.recipe.document import Node, Origin
+from atomcore.recipe.layers import Overrides, RecipeSource, lever_name
+from atomcore.recipe.schema import Recipe
+from atomcore.recipe.validation import bounds
+from atomcore.registry import Plugins
+from atomcore.runs.running import fingerprint
+
+
+@dataclass(frozen=True)
+class Shown:
+    recipe: dict[str, Any]
+    fingerprint: str
+    origins: dict[str, str]
+    """For each dotted key, where its value was written, or `default`."""
+
+
+def show(recipe: RecipeSource = None, overrides: Overrides = (), *, plugins: Plugins = ()) -> Shown:
+    """A recipe with everything resolved."""
+    plan = resolve(recipe, overrides, plugins)
+    written = {key: str(node.origin) for key, node in plan.tree.leaves()}
+    leaves = Node.of(plan.recipe.plain(), Origin("default")).leaves()
+    origins = {key: written.get(key, "default") for key, _ in leaves}
+    origins |= {f"levers.{name}": written[f"levers.{name}.enabled"] for name in plan.classes}
+    return Shown(plan.recipe.plain(), fingerprint(plan.recipe, load_corpus(plan.recipe.data)), origins)
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    default: Any
+    allowed: str
+    description: str
+
+
+@dataclass(frozen=True)
+class LeverInfo:
+    name: str
+    distribution: str
+    version: str
+    error: str | None = None
+    """Why the lever cannot be used, if it cannot."""
+    summary: str = ""
+    settings: list[Setting] = field(default_factory=list)
+    hooks: list[str] = field(default_factory=list)
+    requires: list[str] = field(default_factory=list)
+    """At its default settings, as is `provides`."""
+    provides: list[str] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    neutral: dict[str, Any] | None = None
+
+
+def list_levers(name: str | None = None, *, plugins: Plugins = ()) -> list[LeverInfo]:
+    """Every lever at hand, or the one that is named."""
+    registry, found = lever_registry(plugins), []
+    if name is not None and (name := lever_name(name)) not in registry.entries:
+        registry.entry(name)  # raises, with advice
+    for entry in (entry for key, same in registry.entries.items() if name in (None, key) for entry in same):
+        try:
+            details = _details(entry.name, registry.load(entry.name))
+        except InputError as error:
+            details = {"error": str(error)}
+        found.append(LeverInfo(entry.name, entry.distribution, entry.version, **details))
+    return found
+
+
+def _details(name: str, lever: type[Lever]) -> dict[str, Any]:
+    details = {
+        "summary": " ".join(inspect.cleandoc(lever.__doc__ or "").split("\n\n")[0].split()),
+        "settings": settings_of(lever.Settings),
+        "hooks": hooks_of(lever, name),
+        "conflicts": list(lever.conflicts),
+        "neutral": None if lever.neutral is None else dict(lever.neutral),
+    }
+    try:
+        default = lever(name, Recipe(levers={name: lever.Settings()}), Clock())
+        return details | {"requires": list(default.requires()), "provides": list(default.provides())}
+    except Exception:  # a lever need not work at its defaults, and a run will say why it does not
+        return details
+
+
+def settings_of(model: type[BaseModel]) -> list[Setting]:
+    properties = model.model_json_schema().get("properties", {})
+    return [
+        Setting(
+            name,
+            "(required)" if spec.is_required() else properties[name].get("default"),
+            bounds(spec) or ", ".join(map(str, properties[name].get("enum", ()))),
+            spec.description or "",
+        )
+        for name, spec in model.model_fields.items()
+    ]
+
+
+def schema(*, plugins: Plugins = ()) -> dict[str, Any]:
+    """The JSON Schema of recipe files, for editors."""
+    registry, root = lever_registry(plugins), Recipe.model_json_schema()
+    switch = {"anyOf": [{"type": ["boolean", "null"]}, {"enum": ["on", "off", "yes", "no"]}]}
+    levers = {}
+    for info in list_levers(plugins=plugins):
+        if info.error is None:
+            own = registry.load(info.name).Settings.model_json_schema(ref_template=f"#/$defs/{info.name}.{{model}}")
+            root["$defs"] |= {f"{info.name}.{key}": value for key, value in own.pop("$defs", {}).items()}
+            own.pop("required", None)  # an earlier file may give it
+            own["properties"]["enabled"] = switch
+            levers[info.name] = {"description": info.summary, "anyOf": [*switch["anyOf"], own]}
+    root["properties"] |= {
+        "extends": {"type": "string", "description": "The recipe that this one changes."},
+        "levers": {"type": ["object", "null"], "properties": levers},
+    }
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | root

@@ -1,0 +1,159 @@
+"""Start, branch and resume runs."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from atomcore.data.baselines import baselines
+from atomcore.data.corpus import Corpus, load_corpus
+from atomcore.errors import InputError
+from atomcore.files import write_json
+from atomcore.levers.plan import Plan, resolve
+from atomcore.model.numerics import differences, environment, exact
+from atomcore.recipe.layers import Overrides, RecipeSource
+from atomcore.recipe.schema import Recipe
+from atomcore.registry import Plugins
+from atomcore.runs.folder import Parent, Record, Resumption, RunFolder, find_run, locked, new_folder
+from atomcore.runs.loop import Watch, held_out_loss, train_to_end
+from atomcore.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a finished run comes to."""
+
+    run: str
+    fingerprint: str
+    digest: str
+    steps: int
+    bytes_seen: int
+    parameters: int
+    train_seconds: float
+    val_ce: float
+    unigram_ce: float
+    bigram_ce: float
+    overlap: float
+    resumed_from: int | None = None
+    changes: tuple[str, ...] = ()
+    """What differed, on resuming, from the environment in which the run began."""
+
+
+def fingerprint(recipe: Recipe, corpus: Corpus, parent: Parent | None = None) -> str:
+    """A hash of all that decides a run's bits on one machine."""
+    start = parent and parent.model_dump(include={"digest", "cursor"})
+    return hashlib.sha256(json.dumps([recipe.decisive(), corpus.checksum, start], sort_keys=True).encode()).hexdigest()
+
+
+def run(
+    recipe: RecipeSource = None,
+    overrides: Overrides = (),
+    *,
+    out: str | Path | None = None,
+    parent: str | Path | None = None,
+    plugins: Plugins = (),
+    watch: Watch | None = None,
+) -> Result:
+    """Train a recipe into a new folder. With `parent`, branch from that run, by default with its recipe."""
+    label = Path(recipe).stem if isinstance(recipe, str | Path) else "run"
+    if recipe is None and parent is not None:
+        recipe = find_run(parent)[0].recipe()
+    plan = resolve(recipe, overrides, plugins)
+    return start(plan, load_corpus(plan.recipe.data), out, parent, watch, label)
+
+
+def start(
+    plan: Plan,
+    corpus: Corpus,
+    out: str | Path | None,
+    parent: str | Path | None = None,
+    watch: Watch | None = None,
+    label: str = "run",
+) -> Result:
+    """Everything that can refuse the run comes before the first write."""
+    if out is not None:
+        RunFolder(out).require_free()
+    with exact(plan.recipe.train):
+        trainer = Trainer(plan, corpus.train)
+        origin = None if parent is None else _branch(trainer, parent)
+        record = Record(
+            recipe=plan.recipe.plain(),
+            fingerprint=fingerprint(plan.recipe, corpus, origin),
+            corpus=corpus.checksum,
+            environment=environment(plan.recipe.train),
+            levers=plan.versions,
+            parent=origin,
+        )
+        folder = RunFolder(new_folder(label) if out is None else out)
+        with locked(folder.path):
+            folder.create(record, trainer.checkpoint() if origin else None)
+            return _finish(trainer, corpus, folder, record, watch)
+
+
+def resume(path: str | Path, overrides: Overrides = (), *, plugins: Plugins = (), watch: Watch | None = None) -> Result:
+    """Take a stopped run to its end. `overrides` may move the corpus or change intervals, but not the bits."""
+    folder = RunFolder(path)
+    plan = resolve(folder.recipe(), overrides, plugins)
+    with locked(folder.path), exact(plan.recipe.train):
+        record, corpus = folder.record(), same_corpus(plan.recipe, folder)
+        if overrides and plan.recipe.decisive() != resolve(folder.recipe(), (), plugins).recipe.decisive():
+            raise InputError(f"that --set would change the run's bits. Branch instead: atomcore run --from {path}")
+        trainer = Trainer(plan, corpus.train)
+        if folder.checkpoints() or record.parent:
+            trainer.restore(folder.load())
+        changes = differences(record.environment | record.levers, environment(plan.recipe.train) | plan.versions)
+        resumption = Resumption(step=trainer.progress.step, changes=changes)
+        record.recipe = plan.recipe.plain()
+        record.resumptions.append(resumption)
+        folder.write_record(record)
+        return _finish(trainer, corpus, folder, record, watch, resumption)
+
+
+def same_corpus(recipe: Recipe, folder: RunFolder) -> Corpus:
+    """The corpus that a run began with."""
+    corpus = load_corpus(recipe.data)
+    if corpus.checksum != folder.record().corpus:
+        raise InputError(
+            f"the corpus {', '.join(recipe.data.source)} is not what {folder.path} began with: its content or its "
+            "split has changed. Put it back, or point --set data.source at a copy. `eval --data` scores other text"
+        )
+    return corpus
+
+
+def _branch(trainer: Trainer, parent: str | Path) -> Parent:
+    folder, path = find_run(parent)
+    then, now = folder.record().recipe["data"], trainer.model.recipe.data
+    if then["source"] == now.source and then["holdout"] < now.holdout:
+        raise InputError(f"data.holdout {now.holdout} would hold out text that {folder.path} was trained on")
+    checkpoint = folder.load(path)
+    trainer.branch(checkpoint)
+    step, cursor = checkpoint.progress.step, checkpoint.progress.cursor
+    return Parent(run=str(folder.path), step=step, cursor=cursor, digest=checkpoint.weights.digest())
+
+
+def _finish(
+    trainer: Trainer,
+    corpus: Corpus,
+    folder: RunFolder,
+    record: Record,
+    watch: Watch | None,
+    resumption: Resumption | None = None,
+) -> Result:
+    val_ce = train_to_end(trainer, corpus, folder, watch)
+    if not folder.checkpoints():  # a run of no steps
+        folder.save(trainer.checkpoint(), keep=1)
+    result = Result(
+        run=str(folder.path),
+        fingerprint=record.fingerprint,
+        digest=trainer.weights.take().digest(),
+        steps=trainer.progress.step,
+        bytes_seen=trainer.progress.bytes_seen,
+        parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
+        train_seconds=trainer.progress.train_seconds,
+        val_ce=held_out_loss(trainer, corpus) if val_ce is None else val_ce,
+        **asdict(baselines(corpus.train, corpus.held_out, corpus.train)),
+        resumed_from=resumption.step if resumption else None,
+        changes=tuple(resumption.changes) if resumption else (),
+    )
+    write_json(folder.result, asdict(result))
+    return result

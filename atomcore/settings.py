@@ -1,0 +1,48 @@
+"""The base of every settings model. YAML scalars arrive as text, and the field's type decides what they mean."""
+
+from contextlib import suppress
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+
+class Settings(BaseModel):
+    """A frozen pydantic model that refuses unknown keys and numbers that are not finite."""
+
+    # Without validate_default, a default of 4 and a typed 4.0 would dump differently and give two fingerprints.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_text(cls, value: Any, info: ValidationInfo) -> Any:
+        return _read(cls.model_fields[info.field_name or ""].annotation, value)
+
+
+def _read(kind: Any, value: Any) -> Any:
+    """Convert the spellings that pydantic alone refuses: `1e3` for an integer, `Off` for `Literal["off"]`."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return _read(arguments[0], value)
+    if origin in (Union, UnionType):
+        if isinstance(value, str) and str in arguments:
+            return value
+        readings = (_read(member, value) for member in arguments)
+        return next((reading for reading in readings if reading != value), value)
+    if origin in (list, tuple) and isinstance(value, list):
+        return [_read(arguments[0], item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if origin is Literal:
+        return next((option for option in arguments if str(option).lower() == value.lower()), value)
+    return _whole_number(value) if kind is int else value
+
+
+def _whole_number(text: str) -> int | str:
+    for base in (10, 0):  # base 10 first, so that 010 is ten
+        with suppress(ValueError):
+            return int(text, base)
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    return text

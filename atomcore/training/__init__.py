@@ -1,0 +1,1 @@
+"""Training in memory: the loss, the optimizers, the step and its checkpoint."""

@@ -1,0 +1,75 @@
+"""All that a run needs to go on, as the bytes of one safetensors file."""
+
+import json
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import safetensors.torch
+from pydantic import BaseModel, NonNegativeInt
+from torch import Tensor
+
+from atomcore.errors import InputError
+from atomcore.model.weights import Weights
+
+FORMAT = 1
+
+
+class Progress(BaseModel):
+    """How far training has come."""
+
+    step: NonNegativeInt = 0
+    cursor: NonNegativeInt = 0
+    """Ticks of training so far, a parent's included: the position in the data."""
+    bytes_seen: NonNegativeInt = 0
+    train_seconds: float = 0.0
+    sums: dict[str, float] = {}
+    """Totals since the last row of metrics, over `summed` steps."""
+    summed: NonNegativeInt = 0
+    logged: NonNegativeInt = 0
+    """The length of `metrics.jsonl`, in bytes."""
+
+
+class _Header(BaseModel):
+    format: int = FORMAT
+    progress: Progress
+    constants: list[str]
+    levers: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: Weights
+    levers: dict[str, dict[str, Any]]
+    """The levers that the weights were trained with, and their settings."""
+    optimizer: dict[str, Tensor]
+    lanes: dict[str, Tensor]
+    progress: Progress
+
+    def to_bytes(self) -> bytes:
+        sections = {"weights": self.weights.tensors, "optimizer": self.optimizer, "lanes": self.lanes}
+        tensors = {f"{section}/{name}": value for section, part in sections.items() for name, value in part.items()}
+        header = _Header(progress=self.progress, constants=sorted(self.weights.constants), levers=self.levers)
+        # One key, since safetensors writes several in no fixed order.
+        return safetensors.torch.save(tensors, {"atomcore": header.model_dump_json()})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str = "the checkpoint") -> "Checkpoint":
+        sections: dict[str, dict[str, Tensor]] = {"weights": {}, "optimizer": {}, "lanes": {}}
+        try:
+            for path, value in safetensors.torch.load(content).items():
+                section, _, key = path.partition("/")
+                sections[section][key] = value.clone()  # loaded tensors can be misaligned, which changes bits
+            (length,) = struct.unpack_from("<Q", content)
+            written = json.loads(json.loads(content[8 : 8 + length])["__metadata__"]["atomcore"])
+            require_format(written["format"], name)
+            header = _Header.model_validate(written)
+        except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{name} is not a checkpoint of atomcore: {error}") from error
+        weights = Weights(sections["weights"], frozenset(header.constants))
+        return cls(weights, header.levers, sections["optimizer"], sections["lanes"], header.progress)
+
+
+def require_format(found: object, name: object) -> None:
+    if found != FORMAT:
+        raise InputError(f"{name} has format {found!r:.20}, and this atomcore reads format {FORMAT}. Upgrade atomcore")

@@ -1,0 +1,146 @@
+"""One training step, and the state that it moves."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import nn
+
+from atomcore.data.block import BYTES
+from atomcore.data.stream import Batches, Stream
+from atomcore.data.text import Text
+from atomcore.errors import RunError
+from atomcore.levers.hooks import blaming
+from atomcore.levers.plan import Plan
+from atomcore.model.flow import Flow, State
+from atomcore.model.memory import require_memory
+from atomcore.model.model import Model
+from atomcore.model.weights import WeightKeeper, copied
+from atomcore.training.checkpoint import Checkpoint, Progress
+from atomcore.training.loss import Loss, training_loss
+from atomcore.training.optimizers import make_optimizers, schedule
+
+
+class Trainer:
+    """Trains a plan's model on a text, in memory. Use it within `exact`."""
+
+    def __init__(self, plan: Plan, text: Text) -> None:
+        _import_optimizers()
+        self.progress = Progress()
+        self.state: State = {}
+        with self._timed():
+            self.model = Model(plan)
+            _require_block_memory(self.model)
+            self.model.prepare(text)
+            self.weights = WeightKeeper(self.model)
+            self.batches = _batches(self.model, text)
+            self._optimizers = make_optimizers(self.model)
+
+    def step(self, report: bool = False) -> dict[str, float]:
+        """Take one step. With `report`, returns a row of metrics: means since the last row, and levers' own."""
+        model, hooks, progress = self.model, self.model.hooks, self.progress
+        with self._timed():
+            model.begin("train", progress.step)
+            flow = model(self.batches.block(progress.cursor), self.state)
+            loss = training_loss(flow, hooks)
+            first, *others = loss.parts.values()
+            if (total := sum(others, first)).requires_grad:
+                total.backward()
+            norms = [optimizer.gradient_norm() for optimizer in self._optimizers]
+            numbers = {name: part.item() for name, part in loss.parts.items()} | {"grad_norm": math.hypot(*norms)}
+            if not all(map(math.isfinite, numbers.values())):
+                raise RunError(f"step {progress.step + 1}: {_first_not_finite(flow, numbers)} is not finite")
+            row = self._lever_metrics(flow, loss) if report else {}
+            share = schedule(model.recipe.train, progress.step, self.batches.steps)
+            for optimizer, norm in zip(self._optimizers, norms, strict=True):
+                optimizer.step(norm, share)
+            if hooks["after_step"]:
+                with torch.no_grad():
+                    hooks.notify("after_step", block=flow.block, flow=flow, weights=model.state_dict())
+            self.state = flow.end()
+            self._count(flow, numbers)
+        return self._row() | {"lr": model.recipe.train.lr * share} | row if report else numbers
+
+    def _count(self, flow: Flow, numbers: dict[str, float]) -> None:
+        progress = self.progress
+        progress.step += 1
+        progress.cursor += flow.block.ticks
+        progress.bytes_seen += flow.block.bytes.numel()
+        progress.summed += 1
+        capped = 0.0 if flow.capped is None else flow.capped.float().mean().item()
+        for name, number in (numbers | {"cap_fraction": capped}).items():
+            progress.sums[name] = progress.sums.get(name, 0.0) + number
+        self.model.begin("train", progress.step)
+
+    def _row(self) -> dict[str, float]:
+        progress = self.progress
+        means = {name: total / progress.summed for name, total in progress.sums.items()}
+        progress.sums, progress.summed = {}, 0
+        return progress.model_dump(include={"step", "bytes_seen", "train_seconds"}) | means
+
+    @torch.no_grad()
+    def _lever_metrics(self, flow: Flow, loss: Loss) -> dict[str, float]:
+        row: dict[str, float] = {}
+        for call, numbers in self.model.hooks.results("metrics", block=flow.block, flow=flow, losses=loss.by_position):
+            with blaming(call.lever.name, call.hook):
+                row |= {f"{call.lever.name}.{name}": float(number) for name, number in call.named(numbers).items()}
+        return row
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(
+            weights=self.weights.take(),
+            levers=self.model.recipe.plain()["levers"],
+            optimizer={name: value for optimizer in self._optimizers for name, value in optimizer.state().items()},
+            lanes={name: copied(value) for name, value in self.state.items()},
+            progress=self.progress.model_copy(deep=True),
+        )
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Go on from a checkpoint of this same recipe."""
+        self.weights.put(checkpoint.weights, checkpoint.levers)
+        for optimizer in self._optimizers:
+            optimizer.restore(checkpoint.optimizer)
+        self.state = {name: value.to(self.model.device, copy=True) for name, value in checkpoint.lanes.items()}
+        self.progress = checkpoint.progress.model_copy(deep=True)
+        self.model.begin("train", self.progress.step)
+
+    def branch(self, parent: Checkpoint) -> None:
+        """Start from another run's weights and place in the data, with fresh lanes and optimizers."""
+        self.weights.put(parent.weights, parent.levers)
+        self.progress.cursor = parent.progress.cursor
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.progress.train_seconds += time.perf_counter() - start
+
+
+@cache
+def _import_optimizers() -> None:
+    """torch imports for over a second when its first optimizer is made. That is not training time."""
+    torch.optim.SGD([nn.Parameter(torch.zeros(1))]).step()
+
+
+def _batches(model: Model, text: Text) -> Batches:
+    for call, batches in model.hooks.results("batches", text=text):
+        if not isinstance(batches, Batches):
+            raise call.error("expected an object with `steps` and `block(cursor)`")
+        return batches
+    return Stream(text, model.recipe)
+
+
+def _require_block_memory(model: Model) -> None:
+    train, field = model.recipe.train, model.recipe.field
+    layers = sum(layer.out_features for layer in model.modules() if isinstance(layer, nn.Linear))
+    values = train.lanes * train.ticks * (6 * field.modes * field.width + 3 * layers + 4 * BYTES)
+    what = f"a block of {train.lanes:,} lanes × {train.ticks:,} ticks"
+    require_memory(4 * values, what, "Lower train.lanes, train.ticks or the size of the field", model.device)
+
+
+def _first_not_finite(flow: Flow, numbers: dict[str, float]) -> str:
+    terms = (f"the term {name}" for name, term in flow.terms.items() if (term.isnan() | term.isposinf()).any())
+    return next(terms, None) or next(f"the {name}" for name, number in numbers.items() if not math.isfinite(number))
