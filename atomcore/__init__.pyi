@@ -1,3 +1,4 @@
+from .checks.suite import CheckReport, assert_checks, check
 from .data.block import BYTES, NO_BYTE, Block, Distribution
 from .data.corpus import Corpus, load_corpus, read_text
 from .data.stream import Batches
@@ -16,13 +17,15 @@ from .reference import list_levers, schema, show
 from .runs.loop import Update
 from .runs.running import Result, resume, run
 from .runs.trained import Evaluation, Trained, evaluate, sample
+from .scaffold import new_plugin
 from .seeds import derive_seed
 from .settings import Settings
 
 __all__ = [
-    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "Corpus", "DataSettings", "Distribution", "Evaluation",
-    "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes", "Lever", "LeverError", "Readout", "Recipe",
-    "Result", "Role", "RunError", "Sampler", "Sampling", "Settings", "Text", "Trained", "Update", "byte_losses",
-    "continuations", "derive_seed", "evaluate", "hook", "list_levers", "load_corpus", "read_text", "require_memory",
-    "resume", "run", "sample", "scan", "schema", "show", "sweep", "validated",
+    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "CheckReport", "Corpus", "DataSettings",
+    "Distribution", "Evaluation", "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes", "Lever",
+    "LeverError", "Readout", "Recipe", "Result", "Role", "RunError", "Sampler", "Sampling", "Settings", "Text",
+    "Trained", "Update", "assert_checks", "byte_losses", "check", "continuations", "derive_seed", "evaluate",
+    "hook", "list_levers", "load_corpus", "new_plugin", "read_text", "require_memory", "resume", "run", "sample",
+    "scan", "schema", "show", "sweep", "validated",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from atomcore.recipe.document import Node, Origin
 from atomcore.recipe.layers import Overrides, RecipeSource, lever_name
 from atomcore.recipe.schema import Recipe
 from atomcore.recipe.validation import bounds
-from atomcore.registry import Plugins
+from atomcore.registry import Plugins, Registry
 from atomcore.runs.running import fingerprint
 
 
@@ -64,7 +64,11 @@ class LeverInfo:
 
 def list_levers(name: str | None = None, *, plugins: Plugins = ()) -> list[LeverInfo]:
     """Every lever at hand, or the one that is named."""
-    registry, found = lever_registry(plugins), []
+    return describe_levers(lever_registry(plugins), name)
+
+
+def describe_levers(registry: Registry[Lever], name: str | None = None) -> list[LeverInfo]:
+    found = []
     if name is not None and (name := lever_name(name)) not in registry.entries:
         registry.entry(name)  # raises, with advice
     for entry in (entry for key, same in registry.entries.items() if name in (None, key) for entry in same):
@@ -109,7 +113,7 @@ def schema(*, plugins: Plugins = ()) -> dict[str, Any]:
     registry, root = lever_registry(plugins), Recipe.model_json_schema()
     switch = {"anyOf": [{"type": ["boolean", "null"]}, {"enum": ["on", "off", "yes", "no"]}]}
     levers = {}
-    for info in list_levers(plugins=plugins):
+    for info in describe_levers(registry):
         if info.error is None:
             own = registry.load(info.name).Settings.model_json_schema(ref_template=f"#/$defs/{info.name}.{{model}}")
             root["$defs"] |= {f"{info.name}.{key}": value for key, value in own.pop("$defs", {}).items()}

@@ -17,7 +17,7 @@ class UnmetRequirement(InputError):
             f"lever {lever} requires {name!r} at these settings, and no lever that is on provides it. "
             f"This recipe has: {', '.join(available)}. `atomcore levers` lists what each lever provides"
         )
-        self.name = name
+        self.lever, self.name = lever, name
 
 
 @dataclass(frozen=True)

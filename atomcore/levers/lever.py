@@ -60,6 +60,8 @@ class Lever(nn.Module):
     """Settings at which the lever does nothing, to the bit."""
     example: ClassVar[Mapping[str, Any] | None] = None
     """The recipe that `atomcore check --lever` uses."""
+    exempt: ClassVar[Mapping[str, str]] = {}
+    """Checks that cannot apply to this lever, each with the reason."""
     conflicts: ClassVar[Sequence[str]] = ()
     """Levers that cannot be on with this one."""
     after: ClassVar[Sequence[str]] = ()

@@ -1,7 +1,10 @@
-"""Refuse what would not fit in memory, before it is allocated."""
+"""Refuse what would not fit in memory, and keep what is in use."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import psutil
@@ -39,3 +42,15 @@ class AllocationGuard(TorchFunctionMode):
                     self._values * _BYTES_A_WEIGHT, "the model", "Lower the sizes of the field or of a lever"
                 )
         return func(*args, **(kwargs or {}))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back to the system, only to fault them in again a step later.
+
+    That costs a quarter of a step. The setting changes no bit, and lasts as long as the process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 28)
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 29)

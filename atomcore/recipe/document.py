@@ -130,7 +130,7 @@ class _Reader:
             root = yaml.compose(content, _Loader)
         except yaml.MarkedYAMLError as error:
             problem = ", ".join(filter(None, [error.context, error.problem]))
-            fix = ". Indent with spaces, not tabs" if r"'\t'" in problem else ""
+            fix = ". Use spaces, not tabs" if r"'\t'" in problem else ""
             raise InputError(f"{self._origin(error.problem_mark)}: {problem}{fix}") from error
         except (yaml.YAMLError, ValueError, OverflowError) as error:
             raise InputError(f"{self.name}: {str(error).splitlines()[0]}. Is it YAML, saved as UTF-8?") from error

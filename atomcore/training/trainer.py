@@ -16,7 +16,7 @@ from atomcore.errors import RunError
 from atomcore.levers.hooks import blaming
 from atomcore.levers.plan import Plan
 from atomcore.model.flow import Flow, State
-from atomcore.model.memory import require_memory
+from atomcore.model.memory import keep_freed_memory, require_memory
 from atomcore.model.model import Model
 from atomcore.model.weights import WeightKeeper, copied
 from atomcore.training.checkpoint import Checkpoint, Progress
@@ -38,6 +38,7 @@ class Trainer:
             self.weights = WeightKeeper(self.model)
             self.batches = _batches(self.model, text)
             self._optimizers = make_optimizers(self.model)
+        keep_freed_memory()
 
     def step(self, report: bool = False) -> dict[str, float]:
         """Take one step. With `report`, returns a row of metrics: means since the last row, and levers' own."""

@@ -1,0 +1,1 @@
+"""`atomcore check`: short real trainings, compared bit by bit."""

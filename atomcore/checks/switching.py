@@ -1,0 +1,92 @@
+"""The checks that hold a lever against its absence. Each returns what it showed, or raises."""
+
+from atomcore.checks.etiquette import global_draws, strict
+from atomcore.checks.subject import Bench, Subject, example
+from atomcore.checks.trace import Failed, Mark, NotApplicable, differing, is_result, require_same, summary
+from atomcore.checks.trial import Trial, seed_globals, spy_on
+from atomcore.levers.specs import WATCHING
+
+
+def off(subject: Subject) -> str:
+    bench, key = subject.bench, f"levers.{subject.name}"
+    settings = subject.on.recipe.plain()["levers"][subject.name]
+    for spelling in ("off", "false", "no", None, settings | {"enabled": "false"}):
+        plan = bench.changed(subject.on, {key: spelling})
+        if plan.recipe != subject.off.recipe:
+            raise Failed(f"`{subject.name}: {spelling}` gives another recipe than leaving the lever out")
+    absent = bench.plain(subject.off).trace
+    require_same(absent, bench.fresh(plan).train().finish(), "The lever has left something behind in the process.")
+    return f"5 spellings give the bits of its absence ({summary(absent)}), and importing it changes nothing"
+
+
+def neutral(subject: Subject) -> str:
+    if subject.lever.neutral is None:
+        raise NotApplicable("it declares no neutral settings")
+    plan = subject.bench.changed(subject.on, {f"levers.{subject.name}": subject.lever.neutral})
+    cause = "At its neutral settings it still acts, if only by rounding; contribute exactly 1, 0 or None there."
+    absent, present = (subject.bench.plain(each).trace for each in (subject.off_on_same_path, plan))
+    try:
+        require_same(absent, present, cause)
+    except Failed as failure:
+        raise Failed(f"{failure} Its hooks: {', '.join(subject.hooks)}.") from None
+    return f"{dict(subject.lever.neutral)} gives the bits of its absence"
+
+
+def detach(subject: Subject) -> str:
+    bench = subject.bench
+    parent = bench.plain(subject.off).trainer.checkpoint()
+    seed_globals()
+    before = Trial(subject.off, bench.corpus, parent).finish()
+    attached = Trial(subject.on, bench.corpus, parent)
+    migrated = [mark.place for mark, _ in differing(attached.trace, before)] if "migrate" in subject.hooks else []
+    if migrated:
+        require_same(before, Trial(subject.off, bench.corpus, parent).finish(), _LEFT_BEHIND)
+        before = Trial(subject.off, bench.corpus, attached.trainer.checkpoint()).finish()
+    attached.finish()
+    seed_globals()
+    detached = Trial(subject.off, bench.corpus, attached.trainer.checkpoint())
+    require_same(before, detached.finish(), _LEFT_BEHIND)
+    if left := detached.trainer.checkpoint().weights.tensors.keys() - parent.weights.tensors.keys():
+        raise Failed(f"the checkpoint still holds {min(left)}. {_LEFT_BEHIND}")
+    return f"no trace but its declared migration, of {', '.join(migrated)}" if migrated else "it leaves no trace"
+
+
+_LEFT_BEHIND = "It changes something that is not its own, such as a class or a global hook of torch's."
+
+
+def isolation(subject: Subject) -> str:
+    bench, witness = subject.bench, {"levers.check_witness": True}
+    absent = bench.plain(bench.changed(subject.off, witness)).trace
+    seed_globals()
+    with global_draws("step 0: a lever's build or prepare"):
+        trial = Trial(bench.changed(subject.on, witness), bench.corpus)
+    spy_on(trial.model, strict(trial.model, subject.name))
+    present = trial.train(looks=[2]).finish()
+
+    def must_stay(mark: Mark) -> bool:
+        drawn = mark.kind == "batch" or mark.place == "check_witness.loss_weights"
+        return mark.step == 0 or (drawn and "batches" not in subject.hooks)
+
+    cause = "It edits the training text, or something else that others read."
+    require_same(list(filter(must_stay, absent)), present, cause, must_stay)
+    return "other weights start alike, draws and batches stay, and it edits nothing in place"
+
+
+def active(subject: Subject) -> str:
+    if subject.hooks and set(subject.hooks) <= {*WATCHING, "prepare", "feature"}:
+        raise NotApplicable("it only observes")
+    bench = subject.bench
+    if (mark := _effect(subject)) is None:
+        steps = {"train.steps": bench.full.recipe.train.steps}
+        mark = _effect(Subject(subject.name, Bench(example(subject.name, bench.registry, steps), bench.registry)))
+    if mark is None:
+        raise Failed(
+            f"in {bench.full.recipe.train.steps} steps it changes no logit, shared weight or sample, so the other "
+            "checks show nothing. Declare an `example` recipe in which it acts, or pass more --steps."
+        )
+    return f"step {mark.step}: it changes {mark.place}"
+
+
+def _effect(subject: Subject) -> Mark | None:
+    absent, present = (subject.bench.plain(plan).trace for plan in (subject.off_on_same_path, subject.on))
+    return next((mark for mark, _ in differing(absent, present) if is_result(mark)), None)

@@ -1,0 +1,134 @@
+"""A short training that leaves a trace."""
+
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from atomcore.checks.trace import Kind, Mark, Trace, tensors
+from atomcore.data.block import Block
+from atomcore.data.corpus import Corpus, load_corpus
+from atomcore.levers.hooks import Call
+from atomcore.levers.plan import Plan
+from atomcore.levers.specs import WATCHING
+from atomcore.model.flow import Flow
+from atomcore.model.model import Model
+from atomcore.model.sampling import Sampling, continuations
+from atomcore.model.scoring import score
+from atomcore.recipe.schema import Recipe
+from atomcore.training.checkpoint import Checkpoint
+from atomcore.training.trainer import Trainer
+
+Spy = Callable[..., Any]
+"""Stands in for a hook: it is given the call, the hook's own function, and that function's arguments."""
+
+
+def excerpt(recipe: Recipe) -> Corpus:
+    """As much of a recipe's corpus as a trial needs, so that a lever's tables are quick to build."""
+    corpus = load_corpus(recipe.data)
+    return Corpus(corpus.train[: max(100_000, 4 * recipe.train.lanes * recipe.train.ticks)], corpus.held_out[:1000])
+
+
+def spy_on(model: Model, spy: Spy) -> None:
+    for calls in model.hooks.values():
+        for call in calls:
+            call.function = partial(spy, call, call.function)
+
+
+def seed_globals() -> None:
+    """Start the global generators alike, so that drawing from one fails only the checks that are about it."""
+    torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+
+
+class Trial:
+    """Use it within `exact`."""
+
+    def __init__(self, plan: Plan, corpus: Corpus, parent: Checkpoint | None = None) -> None:
+        self.trace: Trace = []
+        self._plan, self._corpus = plan, corpus
+        self._step, self._stage, self._seen = 0, "", Counter[tuple[int, str]]()
+        self._build()
+        if parent:
+            self.trainer.branch(parent)
+        self._mark_weights()
+
+    def _build(self) -> None:
+        self.trainer = Trainer(self._plan, self._corpus.train)
+        self.model = self.trainer.model
+        spy_on(self.model, self._spy)
+
+    def train(self, stops: Collection[int] = (), looks: Collection[int] = ()) -> "Trial":
+        """Take the recipe's steps. Evaluate and sample after each of `looks`, and resume after each of `stops`."""
+        flows: list[Flow] = []
+        while self._step < min(self._plan.recipe.train.steps, self.trainer.batches.steps):
+            self._step += 1
+            block = self.trainer.batches.block(self.trainer.progress.cursor)
+            self._mark("batch", "the batch", None, {key: getattr(block, key) for key in _BATCH})
+            with self.model.register_forward_hook(lambda _model, _args, flow: flows.append(flow)):
+                self._stage = "training"
+                row = self.trainer.step(report=self._step in looks)
+                self._stage = ""
+            self._mark("output", "the logits", None, flows.pop().logits)
+            if self._step in looks:
+                self._look_on(row)
+            self._mark_weights()
+            if self._step in stops:
+                saved = self.trainer.checkpoint().to_bytes()
+                self._build()
+                self.trainer.restore(Checkpoint.from_bytes(saved))
+        return self
+
+    def finish(self) -> Trace:
+        """Add an evaluation and a sample of the weights as they stand."""
+        self._stage = "evaluation"
+        with self.model.frozen("evaluate"):
+            self._mark("output", "the logits in evaluation", None, self.model(self.held_out_block(32), {}).logits)
+        self._stage = ""
+        self._mark("output", "the sample", None, torch.tensor([list(lane) for lane in self._sample()]))
+        return self.trace
+
+    def held_out_block(self, ticks: int, lanes: int = 3) -> Block:
+        """Text as generation reads it: bytes and resets, with nothing about what follows."""
+        text = self._corpus.train[-1:] + self._corpus.held_out
+        block = Block.at(text, (np.arange(ticks)[:, None] + 101 * np.arange(lanes)) % (len(text) - 1))
+        return Block(block.bytes, block.resets)
+
+    def _sample(self) -> list[bytes]:
+        prompt = self._corpus.held_out.bytes[:16].tobytes()
+        return continuations(self.model, [prompt] * 3, [Sampling(temperature=t) for t in (0, 0.5, 1)], 10)
+
+    def _look_on(self, row: dict[str, float]) -> None:
+        score(self.model, self._corpus.held_out[:256], self._corpus.train, segment=16, warm_up=4)
+        self._sample()
+        self.trainer.checkpoint().to_bytes()
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            self.model.hooks.notify("observe", metrics=row, folder=Path(folder))
+
+    def _spy(self, call: Call, function: Callable[..., Any], *arguments: Any) -> Any:
+        value = function(*arguments)
+        if self._stage and call.hook not in WATCHING:
+            stage = "" if self._stage == "training" else f" in {self._stage}"
+            self._mark("hook", f"{call.lever.name}.{call.hook}{stage}", call.lever.name, value)
+        return value
+
+    def _mark_weights(self) -> None:
+        for name, value in self.model.state_dict().items():
+            self._mark("weight", name, name.split(".")[1] if name.startswith("levers.") else None, value)
+
+    def _mark(self, kind: Kind, place: str, lever: str | None, value: Any) -> None:
+        self._seen[self._step, place] += 1
+        calls = self._seen[self._step, place]
+        for path, tensor in tensors(value):
+            suffix = path + (f" (call {calls})" if calls > 1 else "")
+            self.trace.append(Mark.of(self._step, kind, place + suffix, lever, tensor))
+
+
+_BATCH = ("bytes", "resets", "next_bytes", "targets", "weights")

@@ -1,0 +1,39 @@
+"""Write a new plugin from the templates."""
+
+import keyword
+import re
+from importlib.metadata import version
+from pathlib import Path
+from string import Template
+
+from atomcore.errors import InputError
+from atomcore.recipe.layers import lever_name
+from atomcore.registry import Registry, snake_case
+
+_TEMPLATE = Path(__file__).with_name("template")
+
+
+def new_plugin(name: str, out: str | Path | None = None) -> Path:
+    """Write an installable plugin with one lever into `out`, by default a new folder named after it."""
+    lever = lever_name(snake_case(name))
+    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", lever) or len(lever) > 60 or keyword.iskeyword(lever.title()):
+        raise InputError(f"{name!r} cannot name a lever. Use ASCII letters, digits and underscores, as in byte_dropout")
+    if lever in Registry("lever", object).known():
+        raise InputError(f"there is already a lever named {lever}")
+    words = {
+        "lever": lever,
+        "Lever": lever.title().replace("_", ""),
+        "plugin": lever.replace("_", "-"),
+        "core": version("atomcore"),
+    }
+    folder = Path(words["plugin"] if out is None else out)
+    if folder.is_file() or any(folder.glob("[!.]*")):
+        raise InputError(f"{folder} is not an empty folder, and nothing is ever overwritten. Choose another --out")
+    for template in sorted(_TEMPLATE.rglob("*.in")):
+        path = folder / str(template.relative_to(_TEMPLATE).with_suffix("")).replace("LEVER", lever)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(Template(template.read_text("utf-8")).substitute(words), "utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from error
+    return folder

@@ -1,0 +1,11 @@
+import torch
+
+from atomcore import Lever, hook
+
+torch.set_flush_denormal(True)
+
+
+class FlushesOnImport(Lever):
+    @hook
+    def retention(self):
+        return 0.5
