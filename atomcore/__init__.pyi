@@ -10,10 +10,13 @@ from .model.flow import Flow
 from .model.memory import require_memory
 from .model.sampling import Lanes, Sampler, Sampling, continuations
 from .model.scan import scan
-from .model.scoring import byte_losses, sweep
+from .model.scoring import byte_losses, score, sweep
+from .probes.base import Metric, Probe
+from .probes.running import Findings, probe
 from .recipe.schema import DataSettings, Recipe
 from .recipe.validation import validated
 from .reference import list_levers, schema, show
+from .runs.chat import Chat
 from .runs.loop import Update
 from .runs.running import Result, resume, run
 from .runs.trained import Evaluation, Trained, evaluate, sample
@@ -22,10 +25,10 @@ from .seeds import derive_seed
 from .settings import Settings
 
 __all__ = [
-    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "CheckReport", "Corpus", "DataSettings",
-    "Distribution", "Evaluation", "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes", "Lever",
-    "LeverError", "Readout", "Recipe", "Result", "Role", "RunError", "Sampler", "Sampling", "Settings", "Text",
-    "Trained", "Update", "assert_checks", "byte_losses", "check", "continuations", "derive_seed", "evaluate",
-    "hook", "list_levers", "load_corpus", "new_plugin", "read_text", "require_memory", "resume", "run", "sample",
-    "scan", "schema", "show", "sweep", "validated",
+    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "Chat", "CheckReport", "Corpus", "DataSettings",
+    "Distribution", "Evaluation", "Findings", "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes",
+    "Lever", "LeverError", "Metric", "Probe", "Readout", "Recipe", "Result", "Role", "RunError", "Sampler",
+    "Sampling", "Settings", "Text", "Trained", "Update", "assert_checks", "byte_losses", "check", "continuations",
+    "derive_seed", "evaluate", "hook", "list_levers", "load_corpus", "new_plugin", "probe", "read_text",
+    "require_memory", "resume", "run", "sample", "scan", "schema", "score", "show", "sweep", "validated",
 ]  # fmt: skip

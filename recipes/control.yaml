@@ -2,6 +2,7 @@
 data:
   source: dialogues
 train:
+  steps: 1000
   lr: 1e-2
 levers:
   field_leak: on

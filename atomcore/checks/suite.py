@@ -138,7 +138,10 @@ class _Suite:
             imported = dict(zip(levers, first.result(), strict=False))
         outcomes: list[Outcome] = []
         tainted = any(imported.values()) or any(
-            finding.status == "failed" for found in findings for (_, title), finding in found.items() if title == "detach"
+            finding.status == "failed"
+            for found in findings
+            for (_, title), finding in found.items()
+            if title == "detach"
         )
         for (bench, names), found, *answers in zip(
             work, findings, first.result()[len(imports) :], second.result(), strict=True

@@ -1,5 +1,7 @@
 """Commands that use a run's weights and leave the run as it is."""
 
+import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -7,7 +9,7 @@ import typer
 import atomcore
 from atomcore.cli.options import Json, Plugin, RunArgument, Seed, Set, Temperature, TopK
 from atomcore.cli.training import loss_rows
-from atomcore.display import print_json, print_table, say, stdout_reserved
+from atomcore.display import print_json, print_table, safe, say, stdout_reserved
 
 app = typer.Typer()
 
@@ -55,3 +57,70 @@ def sample(
             plugins=plugin or (),
         )  # fmt: skip
     return print_json({"prompt": prompt, "text": text}) if as_json else say(prompt + text)
+
+
+@app.command()
+def chat(
+    run: RunArgument,
+    prompt: Annotated[list[str] | None, typer.Option(help="A turn, in place of standard input. Repeatable.")] = None,
+    length: Annotated[int, typer.Option(help="The longest reply, in bytes.")] = 400,
+    temperature: Temperature = 0.0,
+    top_k: TopK = None,
+    seed: Seed = 1,
+    overrides: Set = None,
+    plugin: Plugin = None,
+    as_json: Json = False,
+) -> None:
+    """Talk to a run, a line a turn. /reset clears its field, and /quit or Ctrl-D ends the chat."""
+    screen, replies = sys.stderr if as_json else sys.stdout, []
+    with stdout_reserved():
+        partner = atomcore.Chat(
+            run, overrides or (), length=length, temperature=temperature, top_k=top_k, seed=seed, plugins=plugin or ()
+        )
+        for turn in prompt or _typed_turns(partner.data.user_marker):
+            if turn == "/reset":
+                partner.reset()
+            elif turn:
+                print(safe(partner.data.assistant_marker), end="", file=screen)
+                replies.append(partner.reply(turn, lambda piece: print(safe(piece), end="", file=screen, flush=True)))
+                print(file=screen, flush=True)
+    if as_json:
+        print_json({"text": "\n".join(replies), "replies": replies})
+
+
+def _typed_turns(marker: str) -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            print(safe(marker), end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line or line.strip() == "/quit":
+            return
+        yield line.strip()
+
+
+@app.command()
+def probe(
+    run: RunArgument,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all that suit.")] = None,
+    overrides: Set = None,
+    plugin: Plugin = None,
+    as_json: Json = False,
+) -> None:
+    """Measure what a run's field holds and what its logits do with it. Set a probe with --set probes.NAME.KEY=VALUE."""
+    with stdout_reserved():
+        found = atomcore.probe(run, names or (), overrides or (), plugins=plugin or ())
+    for name, reason in found.skipped.items():
+        say(f"skipped {name}: {reason}", stderr=True)
+    if as_json:
+        return print_json(found.numbers)
+    rows = [
+        (
+            name,
+            f"{found.numbers[name]:.4f}",
+            "" if metric.chance is None else f"{metric.chance:.4g}",
+            metric.better or "",
+        )
+        for name, metric in found.metrics.items()
+    ]
+    print_table(("metric", "value", "chance", "better if"), rows)
+    return say("".join(f"\n{name}: {verdict}" for name, verdict in found.verdicts.items()))

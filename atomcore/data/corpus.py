@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from atomcore.data import dialogues
+from atomcore.data.baselines import Baselines, baselines
 from atomcore.data.download import DOWNLOADS, fetch
 from atomcore.data.reading import Reader
 from atomcore.data.text import Text
@@ -22,6 +23,10 @@ from atomcore.recipe.schema import DataSettings
 class Corpus:
     train: Text
     held_out: Text
+
+    @cached_property
+    def baselines(self) -> Baselines:
+        return baselines(self.train, self.held_out, self.train)
 
     @cached_property
     def checksum(self) -> str:

@@ -58,6 +58,11 @@ class Text:
             return offsets == 0
         return (offsets == 0) | (self.starts.take(self.starts.searchsorted(offsets), mode="clip") == offsets)
 
+    def age(self, offsets: Offsets) -> Offsets:
+        """How many bytes of its dialogue or file come before the byte at each offset."""
+        starts = np.append(0, self.starts)
+        return offsets - starts[starts.searchsorted(offsets, side="right") - 1]
+
     def is_reply(self, offsets: Offsets) -> NDArray[np.bool_]:
         return self.reply_edges.searchsorted(offsets, side="right") % 2 == 1
 

@@ -36,7 +36,7 @@ class Flow:
     def __init__(self, model: Model, block: Block, state: State) -> None:
         self.block = block
         self.capped: Tensor | None = None
-        """[T, L]: where the cap scaled the field down. None if it did so nowhere, or the field was not read."""
+        """[T, L]: where the cap scaled the field down. None if it did so nowhere, or the field has not been read."""
         self._model, self._hooks, self._start = model, model.hooks, state
         self._shape = (block.ticks, block.lanes, model.recipe.field.modes, model.recipe.field.width)
         self._carried: dict[str, Tensor] = {}
@@ -163,6 +163,14 @@ class Flow:
             return torch.zeros(*self._shape[:2], BYTES, device=self.block.bytes.device)
         return reduce(operator.add, self.terms.values())
 
+    def decoded(self) -> Tensor:
+        """[L, 256]: the last tick's logits, as a sampler gets them."""
+        logits = self.logits[-1]
+        for call in self._hooks["decode"]:
+            if (edited := call(logits=logits, block=self.block)) is not None:
+                logits = call.shaped(edited, *logits.shape)
+        return logits
+
     def start(self, state: LaneState) -> Tensor:
         """[L, ...]: a lane state as the last block left it. `scan` and `block.segments` handle this block's resets."""
         if state.key in self._start:
@@ -184,6 +192,8 @@ class Flow:
     def end(self) -> dict[str, Tensor]:
         """The state after this block."""
         block, logits = self.block, self.logits  # levers carry their state while they compute their terms
+        for name in self._model.watched:
+            self.feature(name)
         state = self._carried | {"past": block.read[block.ticks :].T, "age": block.age[-1] + 1}
         return state | {"logits": logits[-1].detach()} if self._hooks["feed"] else state
 

@@ -50,6 +50,8 @@ class Model(nn.Module):
         self.term_owners = ["surface", *(call.lever.name for call in self.hooks["logits"])]
         self.lookback = max([1, *(lever.lookback for lever in assembly.levers)])
         self.without: tuple[str, ...] = ()
+        self.watched: tuple[str, ...] = ()
+        """Features that are computed on every block, even if no term reads them, so that a probe finds them whole."""
         self._frozen_table: Tensor | None = None
 
     @contextmanager
@@ -85,13 +87,15 @@ class Model(nn.Module):
     @contextmanager
     def frozen(self, phase: Phase, without: Iterable[str] = ()) -> Iterator[None]:
         """Evaluate or generate, with some terms left out."""
-        self.begin(phase, self.clock.now.step)
+        outer = self.clock.now
+        self.begin(phase, outer.step)
         self.without = tuple(without)
         try:
             with torch.no_grad():
                 yield
         finally:
             self.without = ()
+            self.begin(outer.phase, outer.step)
 
     def forward(self, block: Block, state: State) -> Flow:
         block = block.to(self.device)

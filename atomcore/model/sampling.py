@@ -69,11 +69,8 @@ class Lanes:
         """Endlessly, each lane's next byte. The lanes have read a byte by the time that it is yielded."""
         no_resets = torch.zeros(1, len(samplers), dtype=torch.bool)
         while True:
-            logits = self.flow.logits[-1]
-            for call in self._model.hooks["decode"]:
-                if (edited := call(logits=logits, block=self.flow.block)) is not None:
-                    logits = call.shaped(edited, *logits.shape)
-            chosen = [choose(row) for choose, row in zip(samplers, logits.cpu().numpy(), strict=True)]
+            logits = self.flow.decoded().cpu().numpy()
+            chosen = [choose(row) for choose, row in zip(samplers, logits, strict=True)]
             self._advance(Block(torch.tensor([chosen]), no_resets))
             yield chosen
 

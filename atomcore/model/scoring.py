@@ -1,6 +1,6 @@
 """Score text that the model was not trained on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,9 @@ WARM_UP = 256
 _LANES = 128
 
 
-def sweep(model: Model, text: Text, starts: Offsets, ticks: int) -> Iterator[tuple[Flow, slice, slice]]:
+def sweep(
+    model: Model, text: Text, starts: Offsets, ticks: int, by_tick: bool = False
+) -> Iterator[tuple[Flow, slice, slice]]:
     """Read `ticks` bytes of `text` from each of `starts`, after a reset. Yields flows with their ticks and lanes.
 
     A lane that starts before the text waits at its first byte, and one that runs past the end waits at its last.
@@ -25,7 +27,7 @@ def sweep(model: Model, text: Text, starts: Offsets, ticks: int) -> Iterator[tup
     positions = max(model.recipe.train.lanes * model.recipe.train.ticks, 2048)
     for first in range(0, len(starts), _LANES):
         lanes = slice(first, min(first + _LANES, len(starts)))
-        stride = max(1, positions // len(starts[lanes]))
+        stride = 1 if by_tick else max(1, positions // len(starts[lanes]))
         state: State = {}
         for tick in range(0, ticks, stride):
             span = slice(tick, min(tick + stride, ticks))
@@ -44,9 +46,16 @@ def byte_losses(flow: Flow) -> NDArray[np.float32]:
 
 
 def score(
-    model: Model, text: Text, lead: Text, segment: int = SEGMENT, warm_up: int = WARM_UP, without: Iterable[str] = ()
+    model: Model,
+    text: Text,
+    lead: Text,
+    segment: int = SEGMENT,
+    warm_up: int = WARM_UP,
+    without: Iterable[str] = (),
+    measure: Callable[[Flow], NDArray[np.float32]] = byte_losses,
+    by_tick: bool = False,
 ) -> NDArray[np.float32]:
-    """The loss of each byte of `text`, which follows `lead`.
+    """The loss, or another `measure`, of each byte of `text`, which follows `lead`.
 
     Each segment starts from a reset and reads `warm_up` bytes first, or just the one that its first byte follows.
     """
@@ -55,8 +64,8 @@ def score(
     starts = len(lead) - context + np.arange(0, len(text), segment)
     losses = np.empty((len(starts), context - 1 + segment), np.float32)
     with model.frozen("evaluate", without):
-        for flow, ticks, lanes in sweep(model, lead + text, starts, losses.shape[1]):
-            losses[lanes, ticks] = byte_losses(flow).T
+        for flow, ticks, lanes in sweep(model, lead + text, starts, losses.shape[1], by_tick):
+            losses[lanes, ticks] = measure(flow).T
     return losses[:, context - 1 :].ravel()[: len(text)]
 
 

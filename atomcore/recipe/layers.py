@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from atomcore.recipe.document import Node, Origin
 RecipeSource = str | Path | Mapping[str, Any] | Node | None
 """A file, the name of a shipped recipe, or the recipe itself. None is the control."""
 
-Overrides = Iterable[str] | Mapping[str, Any]
+Overrides = Iterable[str | Node] | Mapping[str, Any]
 """`["train.steps=500"]` or `{"train.steps": 500}`."""
 
 NAMED_CORPORA = ("dialogues", "tinyshakespeare")
@@ -33,13 +34,14 @@ def stack(source: RecipeSource, overrides: Overrides = ()) -> Node:
         tree = _extended(Node.of(source, Origin("the recipe")), [])
     else:
         tree = _file(shipped.RECIPES / "control.yaml" if source is None else shipped.locate(source), [])
+    return reduce(overlay, override_layers(overrides), tree)
+
+
+def override_layers(overrides: Overrides) -> list[Node]:
     if isinstance(overrides, Mapping):
-        layers = [Node.of(value, Origin(f"override {key}")).under(key) for key, value in overrides.items()]
-    else:
-        layers = [document.read_override(text) for text in overrides]
-    for layer in layers:
-        tree = overlay(tree, layer)
-    return tree
+        return [Node.of(value, Origin(f"override {key}")).under(key) for key, value in overrides.items()]
+    texts = [overrides] if isinstance(overrides, str) else overrides
+    return [text if isinstance(text, Node) else document.read_override(text) for text in texts]
 
 
 def overlay(tree: Node, layer: Node) -> Node:

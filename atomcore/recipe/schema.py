@@ -40,6 +40,10 @@ class DataSettings(Settings):
             raise ValueError("must name a text encoding, such as utf-8, utf-16 or cp1252") from None
         return codecs.lookup(encoding).name
 
+    def frame(self, prompt: str) -> str:
+        """A prompt as a user's turn, up to where the reply begins."""
+        return f"{self.user_marker}{prompt}\n{self.assistant_marker}"
+
 
 class FieldSettings(Settings):
     """The size and the dynamics of the field."""

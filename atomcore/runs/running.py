@@ -5,7 +5,6 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from atomcore.data.baselines import baselines
 from atomcore.data.corpus import Corpus, load_corpus
 from atomcore.errors import InputError
 from atomcore.files import write_json
@@ -151,7 +150,7 @@ def _finish(
         parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
         train_seconds=trainer.progress.train_seconds,
         val_ce=held_out_loss(trainer, corpus) if val_ce is None else val_ce,
-        **asdict(baselines(corpus.train, corpus.held_out, corpus.train)),
+        **asdict(corpus.baselines),
         resumed_from=resumption.step if resumption else None,
         changes=tuple(resumption.changes) if resumption else (),
     )

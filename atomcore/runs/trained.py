@@ -7,9 +7,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from atomcore.data.baselines import baselines
 from atomcore.data.corpus import Corpus, read_text
 from atomcore.data.text import Text
@@ -34,10 +31,10 @@ class Trained:
     def __init__(self, run: str | Path, overrides: Overrides = (), plugins: Plugins = ()) -> None:
         self.folder, path = find_run(run)
         self.plugins = tuple(plugins)
-        plan = resolve(self.folder.recipe(), overrides, self.plugins)
-        self.recipe, checkpoint = plan.recipe, self.folder.load(path)
+        self.plan = resolve(self.folder.recipe(), overrides, self.plugins)
+        self.recipe, checkpoint = self.plan.recipe, self.folder.load(path)
         with exact(self.recipe.train):
-            self.model = Model(plan)
+            self.model = Model(self.plan)
             self.model.prepare(self.corpus.train if self.model.reads_corpus() else None)
             self.model.begin("evaluate", checkpoint.progress.step)
             self.weights = WeightKeeper(self.model)
@@ -52,11 +49,6 @@ class Trained:
         """The model, ready to read blocks under the run's own numerical settings."""
         with exact(self.recipe.train), self.model.frozen(phase):
             yield self.model
-
-    def held_out_losses(self, without: Iterable[str] = ()) -> NDArray[np.float32]:
-        """The loss of each held-out byte, as `val_ce` takes it."""
-        with exact(self.recipe.train):
-            return score(self.model, self.corpus.held_out, self.corpus.train, without=without)
 
 
 @dataclass(frozen=True)

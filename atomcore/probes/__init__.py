@@ -1,0 +1,1 @@
+"""Probes: instruments that measure frozen weights and change nothing."""

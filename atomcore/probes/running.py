@@ -1,0 +1,76 @@
+"""Run probes on a run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+
+from atomcore.data.corpus import Corpus
+from atomcore.errors import AtomcoreError, InputError, RunError, describe
+from atomcore.levers.plan import Plan
+from atomcore.probes.base import Metric, Probe
+from atomcore.recipe.document import Node, Origin
+from atomcore.recipe.layers import Overrides, override_layers
+from atomcore.recipe.validation import validated
+from atomcore.registry import Plugins, Registry
+from atomcore.runs.trained import Trained
+
+
+@dataclass
+class Findings:
+    numbers: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    verdicts: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The probes that do not suit the run, each with the reason."""
+
+
+class Probes:
+    """The probes at hand, with the settings that a user gave them."""
+
+    def __init__(self, settings: Node, plugins: Plugins = ()) -> None:
+        self.registry, self._settings = Registry("probe", Probe, plugins), settings.mapping("probes")
+        for name, node in self._settings.items():
+            validated(self.registry.load(name).Settings, node, f"probes.{name}")
+
+    def make(self, name: str, plan: Plan, corpus: Corpus) -> Probe:
+        kind = self.registry.load(name)
+        settings = validated(kind.Settings, self._settings.get(name, {}), f"probes.{name}")
+        return kind(settings, plan.recipe, corpus, ["field", *plan.assemble().providers])
+
+    def measure(self, trained: Trained, names: Iterable[str] = ()) -> Findings:
+        """A probe that does not suit the run is refused if it was named, and skipped if none was."""
+        names, corpus, findings, suited = list(names), trained.corpus, Findings(), {}
+        for name in names or self.registry.entries:
+            try:
+                made = self.make(name, trained.plan, corpus)
+                if objection := made.objection():
+                    raise InputError(f"the probe {name} does not suit this run: {objection}")
+                suited[name] = made
+            except InputError as error:
+                if names:
+                    raise
+                findings.skipped[name] = str(error)
+        trained.model.watched = ("state", *trained.model.providers)
+        for name, made in suited.items():
+            try:
+                with trained.frozen():
+                    numbers = made.measure(trained)
+                for key, metric in made.metrics().items():
+                    findings.numbers[f"{name}.{key}"], findings.metrics[f"{name}.{key}"] = float(numbers[key]), metric
+                if verdict := made.verdict(numbers):
+                    findings.verdicts[name] = verdict
+            except AtomcoreError:
+                raise
+            except Exception as error:
+                raise RunError(f"probe {name}: {describe(error)}") from error
+        return findings
+
+
+def probe(run: str | Path, names: Iterable[str] = (), overrides: Overrides = (), *, plugins: Plugins = ()) -> Findings:
+    """Run the named probes, or all that suit the run. An override of `probes.NAME.KEY` is a probe's setting."""
+    layers, plugins = override_layers(overrides), tuple(plugins)
+    own = [layer.value["probes"] for layer in layers if "probes" in layer.value]
+    probes = Probes(reduce(Node.merged, own, Node({}, Origin("probes"))), plugins)
+    trained = Trained(run, [layer for layer in layers if "probes" not in layer.value], plugins)
+    return probes.measure(trained, [names] if isinstance(names, str) else names)
