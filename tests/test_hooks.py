@@ -42,7 +42,7 @@ def test_injection_hooks_replace_multiply_and_add():
     table = lever("Table", injection_table=lambda self: torch.ones(256, 16, 32))
     gains = [lever(name, injection_gain=lambda self: 0.5) for name in ("A", "B")]
     extras = [lever(name, extra_injection=lambda self: torch.full((32,), 0.375)) for name in ("C", "D")]
-    assert torch.equal(flow_with(table, *gains, *extras).field, flow_with(table).field)
+    torch.testing.assert_close(flow_with(table, *gains, *extras).field, flow_with(table).field)
     assert not torch.equal(flow_with(table).field, flow_with().field)
 
 

@@ -59,11 +59,12 @@ class EveryTick(Lever):
         return field
 
 
+@pytest.mark.parametrize("coupling", [0, 0.5])
 @pytest.mark.parametrize("max_rms", [100, 0.35])
 @pytest.mark.parametrize("lever", [None, "field_leak", "learned_keep"])
-def test_values_and_gradients_match_the_oracle(lever, max_rms):
+def test_values_and_gradients_match_the_oracle(lever, max_rms, coupling):
     recipe = {
-        "field": {"modes": 6, "width": 5, "max_rms": max_rms, "coupling": 0.5},
+        "field": {"modes": 6, "width": 5, "max_rms": max_rms, "coupling": coupling},
         "levers": {lever: True} if lever else {},
     }
     model = trainer(recipe, plugins=[LearnedKeep]).model
@@ -102,6 +103,30 @@ def test_looking_for_the_cap_once_a_block_gives_the_bits_of_looking_on_every_tic
     size = {"train.lanes": 64, "train.ticks": 32}
     ticked = trainer("control", size | {"levers.every_tick": True}, [EveryTick])
     assert torch.equal(next_flow(trainer("control", size)).logits, next_flow(ticked).logits)
+
+
+@pytest.mark.parametrize("coupling", [0, 0.07])
+def test_contributions_that_vary_by_position_move_no_bit_at_1_and_0(coupling):
+    class Idle(Lever):
+        @hook
+        def retention(self, block):
+            return torch.ones(block.ticks, block.lanes, self.modes, 1)
+
+        injection_gain = hook(lambda self, block: self.retention(block))
+        extra_injection = hook(lambda self, block: self.retention(block) - 1)
+
+    recipe = {"field.coupling": coupling}
+    idle, plain = trainer("control", recipe | {"levers.idle": True}, [Idle], 3), trainer("control", recipe, steps=3)
+    assert idle.weights.take().digest() == plain.weights.take().digest()
+
+
+def test_a_gain_means_the_same_whether_or_not_it_varies_by_position():
+    def field(*shape):
+        gain = torch.linspace(0, 2, 16).view(*shape)
+        kind = type("Gain", (Lever,), {"injection_gain": hook(lambda self: gain)})
+        return next_flow(trainer("control", {"levers.gain": True}, [kind])).field
+
+    torch.testing.assert_close(field(1, 1, 16, 1), field(16, 1))
 
 
 def test_state_carries_from_block_to_block():

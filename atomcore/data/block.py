@@ -75,6 +75,11 @@ class Block:
         return frozenset(tick for tick, any_lane in enumerate(self.resets.any(1).tolist()) if any_lane)
 
     @cached_property
+    def continues(self) -> Tensor:
+        """0.0 where a lane resets, and 1.0 elsewhere."""
+        return (~self.resets).float()
+
+    @cached_property
     def age(self) -> Tensor:
         """How many bytes the lane had read since its reset, before this one: 0 at a reset."""
         assert self.first_age is not None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import cached_property, reduce
@@ -15,7 +14,8 @@ from torch import Tensor
 from atomcore.data.block import BYTES, Block
 from atomcore.errors import InputError, unknown
 from atomcore.levers.lever import LaneState
-from atomcore.model.scan import advance, by_tick, forget, scan
+from atomcore.model.field import run_field
+from atomcore.model.scan import scan
 
 if TYPE_CHECKING:
     from atomcore.model.model import Model
@@ -45,39 +45,14 @@ class Flow:
     @cached_property
     def field(self) -> Tensor:
         """[T, L, M, D]: the field after each tick."""
-        model, block = self._model, self.block
-        drive = self._drive()
-        keep = self._combined("retention", operator.mul, *self._shape)
-        state = self.start(model.field_state)
-        limit = model.recipe.field.max_rms * math.sqrt(state[0].numel())
-        field = None if self._hooks["tick"] else scan(block, keep, drive, state, model.evolution)
-        # The cap is rare, so look for it once a block. The margin covers the rounding of a norm taken another way.
-        if field is None or torch.linalg.vector_norm(field.detach(), dim=(2, 3)).max().item() > 0.999 * limit:
-            states, norms = [], []
-            for tick, (kept, pushed) in enumerate(zip(by_tick(keep, drive), drive.unbind(), strict=True)):
-                state = advance(forget(block, tick, state), kept, pushed, model.evolution)  # retain, inject, evolve
-                for call in self._hooks["tick"]:
-                    if (changed := call(field=state, tick=tick, block=block)) is not None:
-                        state = call.shaped(changed, *state.shape)
-                norms.append(torch.linalg.vector_norm(state, dim=(1, 2), keepdim=True))
-                state = state / (norms[-1] / limit).clamp_min(1)  # cap
-                states.append(state)
-            field, self.capped = torch.stack(states), torch.stack(norms)[..., 0, 0] > limit
-        self.carry(model.field_state, field[-1])
+        field, self.capped = run_field(self._model, self)
+        self.carry(self._model.field_state, field[-1])
         return field
-
-    def _drive(self) -> Tensor:
-        table = self._model.injection_table()
-        drive = F.embedding(self.block.bytes, table.flatten(1)).view(self._shape)
-        gain = self._combined("injection_gain", operator.mul, *self._shape)
-        extra = self._combined("extra_injection", operator.add, *self._shape)
-        drive = drive if gain is None else drive * gain
-        return drive if extra is None else drive + extra
 
     @cached_property
     def mean(self) -> Tensor:
         """[T, L, D]: the field's mean over its modes."""
-        return self.field.mean(2)
+        return self.field.sum(2) / self._shape[2]  # the backward of `mean` would fill a tensor as large as the field
 
     @cached_property
     def persistence(self) -> Tensor:
@@ -196,9 +171,3 @@ class Flow:
             self.feature(name)
         state = self._carried | {"past": block.read[block.ticks :].T, "age": block.age[-1] + 1}
         return state | {"logits": logits[-1].detach()} if self._hooks["feed"] else state
-
-    def _combined(self, hook: str, combine: Callable[[Tensor, Tensor], Tensor], *shape: int) -> Tensor | None:
-        if not self._hooks[hook]:
-            return None
-        parts = [call.broadcast(part, *shape) for call, part in self._hooks.results(hook, block=self.block, flow=self)]
-        return reduce(combine, parts) if parts else None

@@ -1,8 +1,10 @@
 """The core's weights and a recipe's levers, as one module."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -52,7 +54,7 @@ class Model(nn.Module):
         self.without: tuple[str, ...] = ()
         self.watched: tuple[str, ...] = ()
         """Features that are computed on every block, even if no term reads them, so that a probe finds them whole."""
-        self._frozen_table: Tensor | None = None
+        self._frozen_tables: tuple[list[Tensor], tuple[Tensor, Tensor]] | None = None
 
     @contextmanager
     def _seeded(self, *names: str) -> Iterator[None]:
@@ -82,7 +84,7 @@ class Model(nn.Module):
     def begin(self, phase: Phase, step: int) -> None:
         if self.training != (phase == "train"):
             self.train(phase == "train")
-        self.clock.now, self._frozen_table = Moment(phase, step), None
+        self.clock.now, self._frozen_tables = Moment(phase, step), None
 
     @contextmanager
     def frozen(self, phase: Phase, without: Iterable[str] = ()) -> Iterator[None]:
@@ -125,13 +127,23 @@ class Model(nn.Module):
         self.clock.now = now
         return replace(block, bytes=torch.cat(fed))
 
-    def injection_table(self) -> Tensor:
-        """[256, M, D]: what each byte injects. It is kept for as long as the weights cannot change."""
-        if torch.is_grad_enabled():
-            return self._table()
-        if self._frozen_table is None:
-            self._frozen_table = self._table()
-        return self._frozen_table
+    def evolve(self, field: Tensor) -> Tensor:
+        return self.evolution @ field if self.recipe.field.coupling else self.evolution * field
+
+    def injection_tables(self, gains: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """[256, M, D]: what each byte injects under these gains, and that evolved. Kept while weights are frozen."""
+        frozen = self._frozen_tables
+        if (
+            frozen
+            and not torch.is_grad_enabled()
+            and len(frozen[0]) == len(gains)
+            and all(map(torch.equal, frozen[0], gains))
+        ):
+            return frozen[1]
+        table = reduce(operator.mul, gains, self._table())
+        tables = table, self.evolve(table)
+        self._frozen_tables = None if torch.is_grad_enabled() else (gains, tables)
+        return tables
 
     def _table(self) -> Tensor:
         for call, table in self.hooks.results("injection_table"):

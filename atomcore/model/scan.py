@@ -10,47 +10,49 @@ from atomcore.data.block import Block
 
 
 def scan(block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None = None) -> Tensor:
-    """Every state of h ← mix @ (keep ⊙ h + drive), with h zeroed before a tick at which its lane resets.
+    """Every state of h ← mix @ (keep ⊙ h) + drive, with h zeroed before a tick at which its lane resets.
 
-    `drive` and the result are [T, L, ...], `keep` broadcasts to that, and `start` is [L, ...]. `mix` is a constant.
+    `drive` and the result are [T, L, ...], `keep` broadcasts to that, and `start` is [L, ...]. `mix` is a constant
+    [M, M] matrix, for states of shape [M, D].
     """
     if block.ticks == 1:
-        return advance(forget(block, 0, start), keep, drive, mix)
+        return advance(forget(block, 0, start), by_tick(keep, drive)[0], drive[0], mix)[None]
     return _Scan.apply(block, keep, drive, start, mix)
 
 
 def advance(state: Tensor, keep: Tensor | None, drive: Tensor, mix: Tensor | None, out: Tensor | None = None) -> Tensor:
     """One tick of the recurrence. Every path goes through here, so all of them round alike."""
-    into = out if mix is None else None
-    state = torch.add(drive, state, out=into) if keep is None else torch.addcmul(drive, keep, state, out=into)
-    return state if mix is None else torch.matmul(mix, state, out=out)
+    if mix is not None:
+        mix = mix if mix.ndim == 3 else mix.expand(len(state), -1, -1)
+        return torch.baddbmm(drive, mix, state if keep is None else keep * state, out=out)
+    return torch.add(drive, state, out=out) if keep is None else torch.addcmul(drive, keep, state, out=out)
 
 
 def forget(block: Block, tick: int, state: Tensor) -> Tensor:
     """`state`, with zeros for the lanes that reset at `tick`."""
     if tick not in block.reset_ticks:
         return state
-    return state.masked_fill(block.resets[tick].view(-1, *[1] * (state.ndim - 1)), 0)
+    return state * block.continues[tick].view(-1, *[1] * (state.ndim - 1))  # five times as fast as masked_fill
 
 
 def by_tick(keep: Tensor | None, drive: Tensor) -> Sequence[Tensor | None]:
     """`keep` for each tick of `drive`."""
-    if keep is None:
-        return [None] * len(drive)
-    if keep.ndim == drive.ndim and len(keep) > 1:
-        return keep.unbind()
-    # Elementwise kernels are several times faster on operands that are not broadcast.
-    return [keep.expand(1, *drive.shape[1:])[0].contiguous()] * len(drive)
+    if keep is not None and keep.ndim == drive.ndim:
+        return keep.expand(len(drive), *keep.shape[1:]).unbind()
+    return [keep] * len(drive)
 
 
 class _Scan(torch.autograd.Function):
+    """Both passes work in place on one copy of their input: a tick is then one kernel, on memory that is at hand."""
+
     @staticmethod
     def forward(
         ctx: Any, block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None
     ) -> Tensor:
-        states, keeps, state = drive.new_empty(drive.shape), by_tick(keep, drive), start
-        for tick, (pushed, out) in enumerate(zip(drive.unbind(), states.unbind(), strict=True)):
-            state = advance(forget(block, tick, state), keeps[tick], pushed, mix, out)
+        states, state = drive.clone(memory_format=torch.contiguous_format), start
+        mix = None if mix is None else mix.expand(block.lanes, -1, -1)
+        for tick, (kept, out) in enumerate(zip(by_tick(keep, drive), states.unbind(), strict=True)):
+            state = advance(forget(block, tick, state), kept, out, mix, out)
         ctx.block = block
         ctx.save_for_backward(keep, start, states, mix)
         return states
@@ -58,18 +60,27 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, from_states: Tensor) -> tuple[Tensor | None, ...]:
         block, (keep, start, states, mix) = ctx.block, ctx.saved_tensors
-        to_drive, keeps, unmix = torch.empty_like(states), by_tick(keep, states), None if mix is None else mix.T
-        incoming, outs, later, kept = from_states.unbind(), to_drive.unbind(), torch.zeros_like(start), None
-        for tick in reversed(range(block.ticks)):
-            later, kept = forget(block, tick, advance(later, kept, incoming[tick], unmix, outs[tick])), keeps[tick]
+        to_drive, keeps = from_states.clone(memory_format=torch.contiguous_format), by_tick(keep, states)
+        outs, unmix = to_drive.unbind(), None if mix is None else mix.mT.contiguous()
+        for tick in range(block.ticks - 1, 0, -1):
+            _retreat(forget(block, tick, outs[tick]), keeps[tick], unmix, outs[tick - 1])
         to_keep = to_start = None
         if ctx.needs_input_grad[1]:
+            unmixed = to_drive if unmix is None else unmix[0] @ to_drive
             to_keep = torch.empty_like(states)
-            torch.mul(to_drive[0], start, out=to_keep[0])
-            torch.mul(to_drive[1:], states[:-1], out=to_keep[1:])
+            torch.mul(unmixed[0], start, out=to_keep[0])
+            torch.mul(unmixed[1:], states[:-1], out=to_keep[1:])
             if block.reset_ticks:
-                to_keep[block.resets] = 0
+                to_keep *= block.continues.view(*states.shape[:2], *[1] * (states.ndim - 2))
             to_keep = to_keep.sum_to_size(keep.shape)
         if ctx.needs_input_grad[3]:
-            to_start = later if kept is None else later * kept
+            to_start = torch.zeros_like(start)
+            _retreat(forget(block, 0, outs[0]), keeps[0], unmix, to_start)
         return None, to_keep, to_drive, to_start, None
+
+
+def _retreat(later: Tensor, keep: Tensor | None, unmix: Tensor | None, earlier: Tensor) -> None:
+    """earlier += keep ⊙ (unmix @ later), in a form that gives the same bits with a keep of 1 as with none."""
+    advance(later, keep if unmix is None else None, earlier, unmix, earlier)
+    if unmix is not None and keep is not None:
+        earlier.addcmul_(keep - 1, unmix @ later)
