@@ -1,13 +1,14 @@
 from .checks.suite import CheckReport, assert_checks, check
-from .data.block import BYTES, NO_BYTE, Block, Distribution
+from .data.block import NO_BYTE, Block, Distribution
 from .data.corpus import Corpus, load_corpus, read_text
 from .data.stream import Batches
-from .data.text import Text
+from .data.text import BYTES, Text
+from .display import print_json, print_table
 from .errors import AtomcoreError, InputError, Interrupted, LeverError, RunError
 from .levers.lever import LaneState, Lever, Readout
 from .levers.specs import Group, Role, hook
+from .memory import require_memory
 from .model.flow import Flow
-from .model.memory import require_memory
 from .model.sampling import Lanes, Sampler, Sampling, continuations
 from .model.scan import scan
 from .model.scoring import byte_losses, score, sweep
@@ -29,6 +30,7 @@ __all__ = [
     "Distribution", "Evaluation", "Findings", "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes",
     "Lever", "LeverError", "Metric", "Probe", "Readout", "Recipe", "Result", "Role", "RunError", "Sampler",
     "Sampling", "Settings", "Text", "Trained", "Update", "assert_checks", "byte_losses", "check", "continuations",
-    "derive_seed", "evaluate", "hook", "list_levers", "load_corpus", "new_plugin", "probe", "read_text",
-    "require_memory", "resume", "run", "sample", "scan", "schema", "score", "show", "sweep", "validated",
+    "derive_seed", "evaluate", "hook", "list_levers", "load_corpus", "new_plugin", "print_json", "print_table",
+    "probe", "read_text", "require_memory", "resume", "run", "sample", "scan", "schema", "score", "show", "sweep",
+    "validated",
 ]  # fmt: skip

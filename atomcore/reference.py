@@ -100,7 +100,7 @@ def settings_of(model: type[BaseModel]) -> list[Setting]:
     return [
         Setting(
             name,
-            "(required)" if spec.is_required() else properties[name].get("default"),
+            "(required)" if spec.is_required() else spec.get_default(call_default_factory=True, validated_data={}),
             bounds(spec) or ", ".join(map(str, properties[name].get("enum", ()))),
             spec.description or "",
         )

@@ -11,7 +11,8 @@ from torch import Tensor
 from atomcore.checks.subject import Bench
 from atomcore.checks.trace import Failed, tensors
 from atomcore.checks.trial import Trial, seed_globals, spy_on
-from atomcore.data.block import BYTES, Block
+from atomcore.data.block import Block
+from atomcore.data.text import BYTES
 from atomcore.levers.hooks import Call
 from atomcore.levers.lever import Phase
 from atomcore.model.flow import State

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from atomcore.data.block import BYTES
-from atomcore.data.text import Text
+from atomcore.data.text import BYTES, Text
 
 PASSAGE = 64
 PASSAGES = 200

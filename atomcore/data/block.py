@@ -12,9 +12,6 @@ from torch import Tensor
 
 from atomcore.data.text import Offsets, Text
 
-BYTES = 256
-"""How many values a byte has."""
-
 NO_BYTE = 256
 """What `Block.history` gives in place of a byte from before a reset."""
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+BYTES = 256
+"""How many values a byte has."""
+
 Offsets = NDArray[np.int64]
 
 

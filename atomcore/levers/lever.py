@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from atomcore.data.block import BYTES
+from atomcore.data.text import BYTES
 from atomcore.recipe.schema import Recipe
 from atomcore.seeds import derive_seed
 from atomcore.settings import Settings as BaseSettings

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from atomcore.data.block import BYTES
+from atomcore.data.text import BYTES
 from atomcore.levers.lever import Readout
 from atomcore.recipe.schema import FieldSettings
 

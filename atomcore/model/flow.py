@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from atomcore.data.block import BYTES, Block
+from atomcore.data.block import Block
+from atomcore.data.text import BYTES
 from atomcore.errors import InputError, unknown
 from atomcore.levers.lever import LaneState
 from atomcore.model.field import run_field

@@ -9,15 +9,15 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
-from atomcore.data.block import BYTES, NO_BYTE, Block
-from atomcore.data.text import Text
+from atomcore.data.block import NO_BYTE, Block
+from atomcore.data.text import BYTES, Text
 from atomcore.levers.hooks import blaming
 from atomcore.levers.lever import LaneState, Moment, Phase
 from atomcore.levers.plan import Plan
 from atomcore.levers.specs import TRAINING_ONLY
+from atomcore.model.allocation import AllocationGuard
 from atomcore.model.core import Atoms, Surface, evolution
 from atomcore.model.flow import CONSOLIDATION, Flow, State
-from atomcore.model.memory import AllocationGuard
 from atomcore.seeds import derive_seed
 
 

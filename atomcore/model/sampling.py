@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
-from atomcore.data.block import BYTES, Block
+from atomcore.data.block import Block
+from atomcore.data.text import BYTES
 from atomcore.errors import RunError
 from atomcore.model.flow import Flow, State
 from atomcore.model.model import Model

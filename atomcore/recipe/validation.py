@@ -28,7 +28,7 @@ class Mistakes:
         try:
             return model.model_validate(node.plain())
         except ValidationError as failure:
-            for error in failure.errors():
+            for error in (error for error in failure.errors() if error["type"] != "default_factory_not_called"):
                 key = ".".join(map(str, [*prefix, *error["loc"]]))
                 self.add(_deepest(node, error["loc"]), key, _explain(model, error))
             return None

@@ -9,14 +9,13 @@ from functools import cache
 import torch
 from torch import nn
 
-from atomcore.data.block import BYTES
 from atomcore.data.stream import Batches, Stream
-from atomcore.data.text import Text
+from atomcore.data.text import BYTES, Text
 from atomcore.errors import RunError
 from atomcore.levers.hooks import blaming
 from atomcore.levers.plan import Plan
+from atomcore.memory import keep_freed_memory, require_memory
 from atomcore.model.flow import Flow, State
-from atomcore.model.memory import keep_freed_memory, require_memory
 from atomcore.model.model import Model
 from atomcore.model.weights import WeightKeeper, copied
 from atomcore.training.checkpoint import Checkpoint, Progress
@@ -139,7 +138,8 @@ def _require_block_memory(model: Model) -> None:
     layers = sum(layer.out_features for layer in model.modules() if isinstance(layer, nn.Linear))
     values = train.lanes * train.ticks * (6 * field.modes * field.width + 3 * layers + 4 * BYTES)
     what = f"a block of {train.lanes:,} lanes × {train.ticks:,} ticks"
-    require_memory(4 * values, what, "Lower train.lanes, train.ticks or the size of the field", model.device)
+    free = torch.cuda.mem_get_info(model.device)[0] if model.device.type == "cuda" else None
+    require_memory(4 * values, what, "Lower train.lanes, train.ticks or the size of the field", free)
 
 
 def _first_not_finite(flow: Flow, numbers: dict[str, float]) -> str:

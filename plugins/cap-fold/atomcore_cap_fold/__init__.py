@@ -1,0 +1,1 @@
+"""Cap folding, and the protocol of its source."""

@@ -1,0 +1,170 @@
+"""The fold table.
+
+Contexts are sorted by their bytes read backwards. Those that end in the same w bytes then stand together for every w,
+so caps and their targets are found in one sweep, a stretch at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from atomcore import Settings
+from atomcore_cap_fold.suffixes import (
+    MAX_DEPTH,
+    Bytes,
+    Indices,
+    entropy,
+    ranked_counts,
+    require_fit,
+    sort_suffixes,
+    spans,
+)
+
+NO_TARGET = 0
+_STRETCH = 1 << 17
+
+
+class Cutoffs(Settings):
+    depth: int = Field(32, ge=1, le=MAX_DEPTH, description="Bytes in a context.")
+    w_max: int = Field(
+        default_factory=lambda known: min(16, known.get("depth", 16)),
+        ge=1,
+        description="The longest ending of a cap to try; by default at most depth.",
+    )
+    w_min: int = Field(
+        default_factory=lambda known: min(4, known.get("depth", 4)),
+        ge=1,
+        description="The shortest, likewise.",
+    )
+    mass_min: int = Field(10, ge=1, description="How often an ending must occur.")
+    h_min: float = Field(0, ge=0, description="The least entropy of a target, in nats.")
+    top_k: int = Field(16, ge=1, le=256, description="Bytes in a target, at most.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not self.w_min <= self.w_max <= self.depth:
+            raise ValueError(
+                f"w_min ≤ w_max ≤ depth must hold, but they are {self.w_min}, {self.w_max} and {self.depth}"
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class FoldTable:
+    """`target` and `ambiguous` are by the offset of a context's last byte."""
+
+    target: NDArray[np.int32]
+    """The number of the context's target, or NO_TARGET if it is not a folded cap. Each target is stored once."""
+    ambiguous: Bytes
+    """The longest ending of the context that has several distinct next bytes. Below `depth`, the context is a cap."""
+    starts: Indices
+    """Where each target begins in `bytes` and `shares`, and where the last ends."""
+    bytes: Bytes
+    shares: NDArray[np.float32]
+    caps: int
+    mean_entropy: float
+    w_histogram: dict[int, int]
+    """How many caps were folded at each w."""
+
+    @property
+    def folded(self) -> int:
+        return sum(self.w_histogram.values())
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(part.nbytes for part in (self.target, self.ambiguous, self.starts, self.bytes, self.shares))
+
+    def lookup(self, targets: Indices) -> tuple[Bytes, NDArray[np.float32]]:
+        """The bytes and shares of targets, along a new last axis that is padded with shares of 0."""
+        first, stop = self.starts[targets][..., None], self.starts[targets + 1][..., None]
+        slots = first + np.arange((stop - first).max())
+        return self.bytes.take(slots, mode="clip"), self.shares.take(slots, mode="clip") * (slots < stop)
+
+
+def build_table(content: Bytes, cutoffs: Cutoffs) -> FoldTable:
+    require_fit(content, cutoffs.depth, 40)
+    order, shared = sort_suffixes(content[-2::-1], cutoffs.depth)
+    ends = np.subtract(len(order) - 1, order, out=order)
+    following = content[1:][ends]
+    ambiguous = _ambiguous(shared, following)
+    folder, caps = _Folder(cutoffs), 0
+    target, by_offset = np.empty(len(ends), np.int32), np.empty_like(ambiguous)
+    for part in _stretches(shared, cutoffs.w_min):
+        is_cap = (ambiguous[part] < cutoffs.depth) & (ends[part] >= cutoffs.depth - 1)
+        target[ends[part]], by_offset[ends[part]] = folder.fold(shared[part], following[part], is_cap), ambiguous[part]
+        caps += int((is_cap & (shared[part] < cutoffs.depth)).sum())
+    starts = np.cumsum(np.concatenate(folder.sizes))
+    mean_entropy = folder.entropy / max(1, sum(folder.histogram.values()))
+    targets = np.concatenate(folder.bytes), np.concatenate(folder.shares)
+    return FoldTable(target, by_offset, starts, *targets, caps, mean_entropy, folder.histogram)
+
+
+class _Folder:
+    """Finds the targets of one stretch of contexts after another, and keeps them."""
+
+    def __init__(self, cutoffs: Cutoffs) -> None:
+        self._cutoffs, self._next = cutoffs, NO_TARGET + 1
+        self.sizes: list[Indices] = [np.zeros(2, np.int64)]
+        self.bytes, self.shares = [np.zeros(0, np.uint8)], [np.zeros(0, np.float32)]
+        self.histogram, self.entropy = dict.fromkeys(range(cutoffs.w_min, cutoffs.w_max + 1), 0), 0.0
+
+    def fold(self, shared: Bytes, following: Bytes, is_cap: NDArray[np.bool_]) -> NDArray[np.int32]:
+        cutoffs, target, waiting = self._cutoffs, np.full(len(shared), NO_TARGET, np.int32), is_cap.copy()
+        changes = np.cumsum(np.append(False, following[1:] != following[:-1]), dtype=np.int32)
+        for w in range(cutoffs.w_max, cutoffs.w_min - 1, -1):
+            edges = np.append(np.flatnonzero(shared < w), len(shared))
+            large = np.flatnonzero(np.diff(edges) >= cutoffs.mass_min)
+            starts, stops = edges[large], edges[large + 1]
+            varied = changes[starts] != changes[stops - 1]
+            if not varied.any():
+                continue
+            members, groups = spans(starts[varied], (stops - starts)[varied])
+            group, rank, byte, count = ranked_counts(groups, following[members])
+            group, byte, count = (part[rank < cutoffs.top_k] for part in (group, byte, count))
+            shares = count / np.bincount(group, count)[group]
+            entropies = np.bincount(group, entropy(shares[:, None]))
+            taking = waiting[members] & (entropies >= cutoffs.h_min)[groups]
+            members, groups = members[taking], groups[taking]
+            used = np.bincount(groups, minlength=len(entropies)) > 0
+            target[members], waiting[members] = (self._next - 1 + np.cumsum(used))[groups], False
+            self._next += int(used.sum())
+            self.sizes.append(np.bincount(group)[used])
+            self.bytes.append(byte[used[group]].astype(np.uint8))
+            self.shares.append(shares[used[group]].astype(np.float32))
+            distinct = groups[shared[members] < cutoffs.depth]
+            self.histogram[w] += len(distinct)
+            self.entropy += float(entropies[distinct].sum())
+        return target
+
+
+def _stretches(shared: Bytes, w_min: int) -> Iterator[slice]:
+    """Stretches that split no group of contexts with one ending."""
+    is_cut, start = np.append(shared < w_min, True), 0
+    while start < len(shared):
+        stop = min(start + _STRETCH, len(shared))
+        stop += int(is_cut[stop:].argmax())
+        yield slice(start, stop)
+        start = stop
+
+
+def _ambiguous(shared: Bytes, following: Bytes) -> Bytes:
+    """The most that each context shares with one that has another next byte: the nearest such, above or below."""
+    differs = np.append(True, following[1:] != following[:-1])
+    below = _running_min(np.append(shared[1:], np.uint8(0))[::-1], np.append(differs[1:], True)[::-1])[::-1]
+    return np.maximum(_running_min(shared, differs), below)
+
+
+def _running_min(values: Bytes, restarts: NDArray[np.bool_]) -> Bytes:
+    """A running minimum that starts afresh at `restarts`. Each run is shifted below all the runs before it."""
+    result, carried = np.empty(len(values), np.uint8), np.uint8(0)
+    for start in range(0, len(values), _STRETCH):
+        part = slice(start, start + _STRETCH)
+        shift = np.cumsum(restarts[part], dtype=np.int32) << 8
+        result[part] = np.minimum(np.minimum.accumulate(values[part] - shift), carried) + shift
+        carried = result[part][-1]
+    return result
