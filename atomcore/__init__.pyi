@@ -24,13 +24,15 @@ from .runs.trained import Evaluation, Trained, evaluate, sample
 from .scaffold import new_plugin
 from .seeds import derive_seed
 from .settings import Settings
+from .studies.comparing import compare
+from .studies.findings import Comparison
 
 __all__ = [
-    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "Chat", "CheckReport", "Corpus", "DataSettings",
-    "Distribution", "Evaluation", "Findings", "Flow", "Group", "InputError", "Interrupted", "LaneState", "Lanes",
-    "Lever", "LeverError", "Metric", "Probe", "Readout", "Recipe", "Result", "Role", "RunError", "Sampler",
-    "Sampling", "Settings", "Text", "Trained", "Update", "assert_checks", "byte_losses", "check", "continuations",
-    "derive_seed", "evaluate", "hook", "list_levers", "load_corpus", "new_plugin", "print_json", "print_table",
-    "probe", "read_text", "require_memory", "resume", "run", "sample", "scan", "schema", "score", "show", "sweep",
-    "validated",
+    "BYTES", "NO_BYTE", "AtomcoreError", "Batches", "Block", "Chat", "CheckReport", "Comparison", "Corpus",
+    "DataSettings", "Distribution", "Evaluation", "Findings", "Flow", "Group", "InputError", "Interrupted",
+    "LaneState", "Lanes", "Lever", "LeverError", "Metric", "Probe", "Readout", "Recipe", "Result", "Role",
+    "RunError", "Sampler", "Sampling", "Settings", "Text", "Trained", "Update", "assert_checks", "byte_losses",
+    "check", "compare", "continuations", "derive_seed", "evaluate", "hook", "list_levers", "load_corpus",
+    "new_plugin", "print_json", "print_table", "probe", "read_text", "require_memory", "resume", "run", "sample",
+    "scan", "schema", "score", "show", "sweep", "validated",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
@@ -34,9 +35,13 @@ class Registry(Generic[T]):
     def __init__(self, kind: str, base: type[T], plugins: Plugins = ()) -> None:
         self._kind, self._base = kind, base
         self.entries: dict[str, list[Entry]] = defaultdict(list)
+        self._needs_extra: dict[str, str] = {}
         for point in entry_points(group=f"atomcore.{kind}s"):
             assert point.dist is not None
-            self.entries[point.name].append(Entry(point.name, point.dist.name, point.dist.version, point.load))
+            if all(map(find_spec, point.extras)):  # an entry point's extra is named as the module that it brings
+                self.entries[point.name].append(Entry(point.name, point.dist.name, point.dist.version, point.load))
+            else:
+                self._needs_extra[point.name] = f"pip install {' '.join(point.extras)}"
         for plugin in dict.fromkeys(plugins):
             for entry in self._unpackaged(plugin):
                 self.entries[entry.name].append(entry)
@@ -53,6 +58,8 @@ class Registry(Generic[T]):
             raise InputError(f"{sources} each define the {self._kind} {name}. Remove or rename one")
         if entries:
             return entries[0]
+        if name in self._needs_extra:
+            raise InputError(f"the {self._kind} {name} needs an extra. Run: {self._needs_extra[name]}")
         if folder := shipped.plugin_folders(f"atomcore.{self._kind}s").get(name):
             raise InputError(f"the {self._kind} {name} is not installed. Run: {shipped.install_command(folder)}")
         raise InputError(f"{unknown(self._kind, name, self.known())}. Install your own, or pass --plugin FILE.py")

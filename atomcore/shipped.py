@@ -13,9 +13,9 @@ _ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.
 RECIPES = _ROOT / "recipes"
 
 
-def locate(name: str | Path, beside: Path = Path()) -> Path:
+def locate(name: str | Path, beside: Path = Path(), folder: Path = RECIPES) -> Path:
     """The file that a user means: a path from `beside`, or else the shipped recipe of that name, such as `control`."""
-    path, shipped = beside / Path(name).expanduser(), RECIPES / f"{name}.yaml"
+    path, shipped = beside / Path(name).expanduser(), folder / f"{name}.yaml"
     return shipped if not path.is_file() and shipped.is_file() else path
 
 

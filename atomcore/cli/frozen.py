@@ -109,8 +109,8 @@ def probe(
     """Measure what a run's field holds and what its logits do with it. Set a probe with --set probes.NAME.KEY=VALUE."""
     with stdout_reserved():
         found = atomcore.probe(run, names or (), overrides or (), plugins=plugin or ())
-    for name, reason in found.skipped.items():
-        say(f"skipped {name}: {reason}", stderr=True)
+    for reason in found.skipped.values():
+        say(f"skipped: {reason}", stderr=True)
     if as_json:
         return print_json(found.numbers)
     rows = [

@@ -1,5 +1,6 @@
 """The torch settings that a run's bits depend on."""
 
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,8 @@ def exact(train: TrainSettings) -> Iterator[None]:
     device = torch.device(train.device)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"train.device is {device}, which this torch cannot reach. Add --set train.device=cpu")
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # some versions of cuBLAS repeat only with this
     switches: list[tuple[Any, Any, Any]] = [
         (torch.get_num_threads, torch.set_num_threads, train.threads),
         # `use_deterministic_algorithms` does the same, after more than a second of imports.
@@ -28,6 +31,8 @@ def exact(train: TrainSettings) -> Iterator[None]:
         # Deterministic mode would otherwise fill every new tensor with NaN, at a cost.
         (*_attribute(torch.utils.deterministic, "fill_uninitialized_memory"), False),
         (*_attribute(torch.backends.mkldnn, "enabled"), True),
+        (*_attribute(torch.backends.cudnn, "benchmark"), False),
+        (*_attribute(torch.backends.cudnn, "allow_tf32"), False),
     ]
     with ExitStack() as stack:
         for read, write, value in switches:

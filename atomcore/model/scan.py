@@ -1,12 +1,14 @@
 """The linear recurrence behind the field, with a backward pass that is the same recurrence run in reverse."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from atomcore.data.block import Block
+from atomcore.model.graphs import replayed
 
 
 def scan(block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None = None) -> Tensor:
@@ -43,16 +45,11 @@ def by_tick(keep: Tensor | None, drive: Tensor) -> Sequence[Tensor | None]:
 
 
 class _Scan(torch.autograd.Function):
-    """Both passes work in place on one copy of their input: a tick is then one kernel, on memory that is at hand."""
-
     @staticmethod
     def forward(
         ctx: Any, block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None
     ) -> Tensor:
-        states, state = drive.clone(memory_format=torch.contiguous_format), start
-        mix = None if mix is None else mix.expand(block.lanes, -1, -1)
-        for tick, (kept, out) in enumerate(zip(by_tick(keep, drive), states.unbind(), strict=True)):
-            state = advance(forget(block, tick, state), kept, out, mix, out)
+        states = _run(_forwards, block, drive, keep, mix, start)
         ctx.block = block
         ctx.save_for_backward(keep, start, states, mix)
         return states
@@ -60,13 +57,11 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, from_states: Tensor) -> tuple[Tensor | None, ...]:
         block, (keep, start, states, mix) = ctx.block, ctx.saved_tensors
-        to_drive, keeps = from_states.clone(memory_format=torch.contiguous_format), by_tick(keep, states)
-        outs, unmix = to_drive.unbind(), None if mix is None else mix.mT.contiguous()
-        for tick in range(block.ticks - 1, 0, -1):
-            _retreat(forget(block, tick, outs[tick]), keeps[tick], unmix, outs[tick - 1])
+        unmix = None if mix is None else mix.T.contiguous()
+        to_drive = _run(_backwards, block, from_states, keep, unmix)
         to_keep = to_start = None
         if ctx.needs_input_grad[1]:
-            unmixed = to_drive if unmix is None else unmix[0] @ to_drive
+            unmixed = to_drive if unmix is None else unmix @ to_drive
             to_keep = torch.empty_like(states)
             torch.mul(unmixed[0], start, out=to_keep[0])
             torch.mul(unmixed[1:], states[:-1], out=to_keep[1:])
@@ -75,8 +70,33 @@ class _Scan(torch.autograd.Function):
             to_keep = to_keep.sum_to_size(keep.shape)
         if ctx.needs_input_grad[3]:
             to_start = torch.zeros_like(start)
-            _retreat(forget(block, 0, outs[0]), keeps[0], unmix, to_start)
+            _retreat(forget(block, 0, to_drive[0]), by_tick(keep, states)[0], unmix, to_start)
         return None, to_keep, to_drive, to_start, None
+
+
+def _run(loop: Callable[..., None], block: Block, values: Tensor, *others: Tensor | None) -> Tensor:
+    """A loop works in place on one copy of its input, so that a tick is one kernel on memory that is at hand."""
+    continues = block.continues.view(*values.shape[:2], *[1] * (values.ndim - 2))
+    if values.is_cuda:  # a graph is the same for every block, so it masks every tick
+        return replayed(loop, values, continues, *others)
+    values = values.clone(memory_format=torch.contiguous_format)
+    loop(values, [continues[tick] if tick in block.reset_ticks else None for tick in range(block.ticks)], *others)
+    return values
+
+
+def _forwards(
+    states: Tensor, masks: Iterable[Tensor | None], keep: Tensor | None, mix: Tensor | None, state: Tensor
+) -> None:
+    mix = None if mix is None else mix.expand(len(state), -1, -1)
+    for out, mask, kept in zip(states.unbind(), masks, by_tick(keep, states), strict=True):
+        state = advance(state if mask is None else state * mask, kept, out, mix, out)
+
+
+def _backwards(gradients: Tensor, masks: Iterable[Tensor | None], keep: Tensor | None, unmix: Tensor | None) -> None:
+    unmix = None if unmix is None else unmix.repeat(gradients.shape[1], 1, 1)
+    ticks = list(zip(gradients.unbind(), masks, by_tick(keep, gradients), strict=True))
+    for (later, mask, kept), (earlier, _, _) in pairwise(reversed(ticks)):
+        _retreat(later if mask is None else later * mask, kept, unmix, earlier)
 
 
 def _retreat(later: Tensor, keep: Tensor | None, unmix: Tensor | None, earlier: Tensor) -> None:

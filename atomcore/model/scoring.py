@@ -1,5 +1,6 @@
 """Score text that the model was not trained on."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -71,3 +72,11 @@ def score(
 
 def mean_loss(losses: NDArray[np.float32]) -> float:
     return float(losses.mean(dtype=np.float64))
+
+
+def bits(nats: float) -> float:
+    return nats / math.log(2)
+
+
+def perplexity(nats: float) -> float:
+    return math.inf if nats > 700 else math.exp(nats)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from atomcore.data.corpus import Corpus
 from atomcore.errors import AtomcoreError, InputError, RunError, describe
@@ -14,6 +15,7 @@ from atomcore.recipe.layers import Overrides, override_layers
 from atomcore.recipe.validation import validated
 from atomcore.registry import Plugins, Registry
 from atomcore.runs.trained import Trained
+from atomcore.settings import Settings
 
 
 @dataclass
@@ -29,24 +31,29 @@ class Probes:
     """The probes at hand, with the settings that a user gave them."""
 
     def __init__(self, settings: Node, plugins: Plugins = ()) -> None:
-        self.registry, self._settings = Registry("probe", Probe, plugins), settings.mapping("probes")
-        for name, node in self._settings.items():
-            validated(self.registry.load(name).Settings, node, f"probes.{name}")
+        self.registry = Registry("probe", Probe, plugins)
+        self._given = {name: self._validated(name, node) for name, node in settings.mapping("probes").items()}
+
+    def _validated(self, name: str, settings: Node | dict[str, Any]) -> Settings:
+        return validated(self.registry.load(name).Settings, settings, f"probes.{name}")
+
+    def settings(self) -> dict[str, Any]:
+        return {name: settings.model_dump(mode="json") for name, settings in self._given.items()}
 
     def make(self, name: str, plan: Plan, corpus: Corpus) -> Probe:
-        kind = self.registry.load(name)
-        settings = validated(kind.Settings, self._settings.get(name, {}), f"probes.{name}")
-        return kind(settings, plan.recipe, corpus, ["field", *plan.assemble().providers])
+        """The probe for a recipe, or an `InputError` if it does not suit it."""
+        settings = self._given.get(name) or self._validated(name, {})
+        made = self.registry.load(name)(settings, plan.recipe, corpus, ["field", *plan.assemble().providers])
+        if objection := made.objection():
+            raise InputError(f"the probe {name} does not suit this run: {objection}")
+        return made
 
     def measure(self, trained: Trained, names: Iterable[str] = ()) -> Findings:
         """A probe that does not suit the run is refused if it was named, and skipped if none was."""
         names, corpus, findings, suited = list(names), trained.corpus, Findings(), {}
         for name in names or self.registry.entries:
             try:
-                made = self.make(name, trained.plan, corpus)
-                if objection := made.objection():
-                    raise InputError(f"the probe {name} does not suit this run: {objection}")
-                suited[name] = made
+                suited[name] = self.make(name, trained.plan, corpus)
             except InputError as error:
                 if names:
                     raise

@@ -1,5 +1,6 @@
 """Step a trainer to the end of its run, logging, evaluating and saving on the way."""
 
+import math
 import shlex
 import signal
 import threading
@@ -29,25 +30,27 @@ class Update:
 Watch = Callable[[Update], None]
 
 
-def train_to_end(trainer: Trainer, corpus: Corpus, folder: RunFolder, watch: Watch | None) -> float | None:
-    """Returns the last held-out loss, unless there was no step left to take."""
+def train_until(trainer: Trainer, corpus: Corpus, folder: RunFolder, watch: Watch | None, until: float) -> float | None:
+    """Train to the share `until` of the steps, and save. Returns the held-out loss there, if it was taken."""
     progress, val_ce = trainer.progress, None
     train = trainer.model.recipe.train.model_copy(update={"steps": trainer.batches.steps})
     progress.logged = folder.rewind(progress.logged)
+    end = math.ceil(until * train.steps)
     with _stop_signals() as stop:
-        while progress.step < train.steps:
+        while progress.step < end:
             evaluating = train.due(train.eval_every, progress.step + 1)
             logging = evaluating or train.due(train.log_every, progress.step + 1)
             row = trainer.step(report=logging)
             if evaluating:
-                row["val_ce"] = val_ce = held_out_loss(trainer, corpus)
+                row["val_ce"] = held_out_loss(trainer, corpus)
+            val_ce = row.get("val_ce")
             if logging:
                 progress.logged = folder.log(row)
                 trainer.model.hooks.notify("observe", metrics=dict(row), folder=folder.path)
             if watch:
                 watch(Update(progress.step, train.steps, progress.bytes_seen / progress.train_seconds, row, logging))
-            stopping = stop.is_set() and progress.step < train.steps
-            if stopping or train.due(train.save_every, progress.step):
+            stopping = stop.is_set() and progress.step < end
+            if stopping or progress.step == end or train.due(train.save_every, progress.step):
                 folder.sync_metrics()
                 folder.save(trainer.checkpoint(), train.keep_checkpoints)
             if stopping:

@@ -2,19 +2,23 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from atomcore.data.corpus import Corpus, load_corpus
 from atomcore.errors import InputError
 from atomcore.files import write_json
 from atomcore.levers.plan import Plan, resolve
 from atomcore.model.numerics import differences, environment, exact
+from atomcore.model.scoring import bits, perplexity
 from atomcore.recipe.layers import Overrides, RecipeSource
 from atomcore.recipe.schema import Recipe
 from atomcore.registry import Plugins
 from atomcore.runs.folder import Parent, Record, Resumption, RunFolder, find_run, locked, new_folder
-from atomcore.runs.loop import Watch, held_out_loss, train_to_end
+from atomcore.runs.loop import Watch, held_out_loss, train_until
+from atomcore.training.checkpoint import Checkpoint
 from atomcore.training.trainer import Trainer
 
 
@@ -36,6 +40,14 @@ class Result:
     resumed_from: int | None = None
     changes: tuple[str, ...] = ()
     """What differed, on resuming, from the environment in which the run began."""
+
+    @property
+    def bits_per_byte(self) -> float:
+        return bits(self.val_ce)
+
+    @property
+    def perplexity(self) -> float:
+        return perplexity(self.val_ce)
 
 
 def fingerprint(recipe: Recipe, corpus: Corpus, parent: Parent | None = None) -> str:
@@ -68,13 +80,14 @@ def start(
     parent: str | Path | None = None,
     watch: Watch | None = None,
     label: str = "run",
+    until: float = 1.0,
 ) -> Result:
-    """Everything that can refuse the run comes before the first write."""
+    """Everything that can refuse the run comes before the first write. `until` is a share of the steps to pause at."""
     if out is not None:
         RunFolder(out).require_free()
     with exact(plan.recipe.train):
         trainer = Trainer(plan, corpus.train)
-        origin = None if parent is None else _branch(trainer, parent)
+        origin = None if parent is None else branch_from_run(trainer, parent)
         record = Record(
             recipe=plan.recipe.plain(),
             fingerprint=fingerprint(plan.recipe, corpus, origin),
@@ -86,10 +99,17 @@ def start(
         folder = RunFolder(new_folder(label) if out is None else out)
         with locked(folder.path):
             folder.create(record, trainer.checkpoint() if origin else None)
-            return _finish(trainer, corpus, folder, record, watch)
+            return _finish(trainer, corpus, folder, record, watch, until)
 
 
-def resume(path: str | Path, overrides: Overrides = (), *, plugins: Plugins = (), watch: Watch | None = None) -> Result:
+def resume(
+    path: str | Path,
+    overrides: Overrides = (),
+    *,
+    plugins: Plugins = (),
+    watch: Watch | None = None,
+    until: float = 1.0,
+) -> Result:
     """Take a stopped run to its end. `overrides` may move the corpus or change intervals, but not the bits."""
     folder = RunFolder(path)
     plan = resolve(folder.recipe(), overrides, plugins)
@@ -105,7 +125,7 @@ def resume(path: str | Path, overrides: Overrides = (), *, plugins: Plugins = ()
         record.recipe = plan.recipe.plain()
         record.resumptions.append(resumption)
         folder.write_record(record)
-        return _finish(trainer, corpus, folder, record, watch, resumption)
+        return _finish(trainer, corpus, folder, record, watch, until, resumption)
 
 
 def same_corpus(recipe: Recipe, folder: RunFolder) -> Corpus:
@@ -119,15 +139,19 @@ def same_corpus(recipe: Recipe, folder: RunFolder) -> Corpus:
     return corpus
 
 
-def _branch(trainer: Trainer, parent: str | Path) -> Parent:
-    folder, path = find_run(parent)
-    then, now = folder.record().recipe["data"], trainer.model.recipe.data
+def branch(trainer: Trainer, checkpoint: Checkpoint, recipe: Mapping[str, Any], run: str) -> Parent:
+    """Start a trainer from a checkpoint of `run`, which had this recipe."""
+    then, now = recipe["data"], trainer.model.recipe.data
     if then["source"] == now.source and then["holdout"] < now.holdout:
-        raise InputError(f"data.holdout {now.holdout} would hold out text that {folder.path} was trained on")
-    checkpoint = folder.load(path)
+        raise InputError(f"data.holdout {now.holdout} would hold out text that {run} was trained on")
     trainer.branch(checkpoint)
-    step, cursor = checkpoint.progress.step, checkpoint.progress.cursor
-    return Parent(run=str(folder.path), step=step, cursor=cursor, digest=checkpoint.weights.digest())
+    progress = checkpoint.progress
+    return Parent(run=run, step=progress.step, cursor=progress.cursor, digest=checkpoint.weights.digest())
+
+
+def branch_from_run(trainer: Trainer, run: str | Path) -> Parent:
+    folder, path = find_run(run)
+    return branch(trainer, folder.load(path), folder.record().recipe, str(folder.path))
 
 
 def _finish(
@@ -136,9 +160,10 @@ def _finish(
     folder: RunFolder,
     record: Record,
     watch: Watch | None,
+    until: float,
     resumption: Resumption | None = None,
 ) -> Result:
-    val_ce = train_to_end(trainer, corpus, folder, watch)
+    val_ce = train_until(trainer, corpus, folder, watch, until)
     if not folder.checkpoints():  # a run of no steps
         folder.save(trainer.checkpoint(), keep=1)
     result = Result(
@@ -154,5 +179,6 @@ def _finish(
         resumed_from=resumption.step if resumption else None,
         changes=tuple(resumption.changes) if resumption else (),
     )
-    write_json(folder.result, asdict(result))
+    if until == 1:
+        write_json(folder.result, asdict(result))
     return result

@@ -1,6 +1,5 @@
 """A run's weights, frozen: scored, sampled and probed, with levers changed if need be. Nothing here writes."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -16,7 +15,7 @@ from atomcore.levers.plan import resolve
 from atomcore.model.model import Model
 from atomcore.model.numerics import exact
 from atomcore.model.sampling import Sampling, continuations
-from atomcore.model.scoring import SEGMENT, WARM_UP, mean_loss, score
+from atomcore.model.scoring import SEGMENT, WARM_UP, bits, mean_loss, perplexity, score
 from atomcore.model.weights import WeightKeeper
 from atomcore.recipe.layers import Overrides
 from atomcore.recipe.validation import validated
@@ -89,7 +88,7 @@ def evaluate(
         beside = asdict(baselines(trained.corpus.train, text, lead))
     except InputError:
         beside = {}
-    return Evaluation(val_ce, val_ce / math.log(2), math.exp(min(val_ce, 700)), len(text), **beside)
+    return Evaluation(val_ce, bits(val_ce), perplexity(val_ce), len(text), **beside)
 
 
 def sample(

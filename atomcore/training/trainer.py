@@ -27,7 +27,7 @@ class Trainer:
     """Trains a plan's model on a text, in memory. Use it within `exact`."""
 
     def __init__(self, plan: Plan, text: Text) -> None:
-        _import_optimizers()
+        import_optimizers()
         self.progress = Progress()
         self.state: State = {}
         with self._timed():
@@ -120,7 +120,7 @@ class Trainer:
 
 
 @cache
-def _import_optimizers() -> None:
+def import_optimizers() -> None:
     """torch imports for over a second when its first optimizer is made. That is not training time."""
     torch.optim.SGD([nn.Parameter(torch.zeros(1))]).step()
 

@@ -1,0 +1,1 @@
+"""`atomcore compare`: arms × seeds, paired, with a verdict."""

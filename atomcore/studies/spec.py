@@ -1,0 +1,193 @@
+"""A study file, expanded into arms."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from atomcore import shipped
+from atomcore.errors import InputError, unknown
+from atomcore.recipe import document
+from atomcore.recipe.document import Node, Origin
+from atomcore.recipe.layers import Overrides, lever_name, overlay, override_layers, stack
+from atomcore.recipe.validation import validated
+from atomcore.runs.folder import find_run
+from atomcore.settings import Settings
+
+StudySource = str | Path | Mapping[str, Any]
+"""A file, the name of a shipped study, or the study itself."""
+
+MAX_RUNS = 1_000_000
+
+
+class StopEarly(Settings):
+    at: float = Field(0.25, gt=0, lt=1, description="The share of its steps at which each run is looked at.")
+    margin: float = Field(0.1, ge=0, description="By how many nats an arm must surely be worse to be stopped.")
+
+
+class StudySettings(Settings):
+    base: Any = None
+    common: Any = None
+    arms: Any
+    grid: Any = None
+    probes: Any = None
+    control: str | None = None
+    seeds: Annotated[int, Field(ge=1, le=MAX_RUNS)] | Annotated[list[int], Field(min_length=1)] = 5
+    metrics: list[str] = Field(["val_ce"], min_length=1)
+    stop_early: StopEarly | None = None
+    max_runs: int = Field(1000, ge=1, le=MAX_RUNS)
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _listed(cls, metrics: Any) -> Any:
+        return [metrics] if isinstance(metrics, str) else metrics
+
+    @field_validator("seeds", "metrics")
+    @classmethod
+    def _once_each(cls, items: Any) -> Any:
+        if isinstance(items, list) and len(set(items)) < len(items):
+            raise ValueError("must name each only once")
+        return items
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """One recipe of a study: an arm as it was written, at one point of the grid."""
+
+    name: str
+    tree: Node
+    point: dict[str, int]
+    """Which value it takes of each grid key that multiplies it."""
+    parent: "Arm | Path | None"
+
+
+class Study:
+    def __init__(self, source: StudySource, overrides: Overrides = ()) -> None:
+        if isinstance(source, Mapping):
+            self.name, root = "study", Node.of(source, Origin("the study"))
+        else:
+            self.name, root = (
+                Path(source).stem,
+                document.read(shipped.locate(source, folder=shipped.RECIPES / "studies")),
+            )
+        layers = override_layers(overrides)
+        self._overrides = [layer for layer in layers if not layer.value.keys() <= StudySettings.model_fields.keys()]
+        root = Node(root.mapping("a study"), root.origin)
+        root = reduce(Node.merged, [layer for layer in layers if layer not in self._overrides], root)
+        self.settings = settings = validated(StudySettings, root, "")
+        self.seeds = settings.seeds if isinstance(settings.seeds, list) else list(range(1, settings.seeds + 1))
+        self._parts = dict.fromkeys(StudySettings.model_fields, Node(None, root.origin)) | root.value
+        self.probes, self._written = self._parts["probes"], self._parts["arms"].mapping("arms")
+        if not self._written:
+            raise InputError(f"{self._parts['arms'].origin}: a study needs at least one arm")
+        self._grid = _grid(self._parts["grid"])
+        self._families: dict[str, list[Arm]] = {}
+        self.arms = [arm for name in self._written for arm in self._family(name, ())]
+        if len({arm.name for arm in self.arms}) < len(self.arms):
+            raise InputError(f"{self._parts['arms'].origin}: two arms have one name, once the grid has multiplied them")
+        for key in (key for key in self._grid if not any(key in arm.point for arm in self.arms)):
+            raise InputError(f"{self._grid[key][0].origin}: grid: no arm has the lever of {key} on")
+        self.comparisons = [pair for name in self._written for pair in self._comparisons(name)]
+        """Each arm with what it is held against."""
+
+    def _family(self, name: str, chain: tuple[str, ...]) -> list[Arm]:
+        """An arm at each point of the grid."""
+        if name in chain or len(chain) > 50:
+            raise InputError(f"{self._written[name].origin}: from goes in a circle: {' -> '.join([*chain, name])}")
+        if name not in self._families:
+            entries = self._entries(name)
+            start, _ = entries.pop("from", None), entries.pop("against", None)
+            parents: list[Any] = [None]
+            if start is not None:
+                is_arm = _text(start, "from") in self._written
+                parents = self._family(start.value, (*chain, name)) if is_arm else [start.origin.folder / start.value]
+            own = Node(entries, self._written[name].origin)
+            self._families[name] = [
+                arm for parent in parents for arm in self._multiplied(name, own, parent, len(parents))
+            ]
+        return self._families[name]
+
+    def _entries(self, name: str) -> dict[str, Node]:
+        node = self._written[name]
+        return {"extends": node} if isinstance(node.value, str) else node.mapping(f"the arm {name}")
+
+    def _multiplied(self, name: str, own: Node, parent: Arm | Path | None, siblings: int) -> list[Arm]:
+        common = Node(self._parts["common"].mapping("common"), self._parts["common"].origin)
+        entries = dict(own.value)
+        if (extends := entries.pop("extends", None)) or parent is None:
+            base = extends or self._parts["base"]
+            if base.value is None:
+                base = Node("control", base.origin)
+            tree = overlay(stack(Node({"extends": base}, base.origin) if isinstance(base.value, str) else base), common)
+        else:
+            tree = parent.tree if isinstance(parent, Arm) else overlay(stack(find_run(parent)[0].recipe()), common)
+        for layer in (common, own, *self._overrides):
+            if "seed" in layer.value:
+                raise InputError(f"{layer.value['seed'].origin}: a study sets each run's seed. List them under `seeds`")
+        tree = reduce(overlay, [Node(entries, own.origin), *self._overrides], tree)
+        inherited = parent.point if isinstance(parent, Arm) else {}
+        keys = [key for key in self._grid if key not in inherited and _applies(key, tree)]
+        arms = siblings * math.prod(len(self._grid[key]) for key in keys) + sum(map(len, self._families.values()))
+        if (runs := arms * len(self.seeds)) > self.settings.max_runs:
+            limit = self.settings.max_runs
+            raise InputError(
+                f"the study has at least {runs:,} runs, and its limit is {limit:,}. Raise it with max_runs"
+            )
+        points = [
+            inherited | dict(zip(keys, at, strict=True))
+            for at in product(*(range(len(self._grid[key])) for key in keys))
+        ]
+        return [Arm(self._label(name, point), self._at(tree, point), point, parent) for point in points]
+
+    def _at(self, tree: Node, point: dict[str, int]) -> Node:
+        return reduce(
+            overlay, [self._grid[key][at].under(key) for key, at in point.items() if _applies(key, tree)], tree
+        )
+
+    def _label(self, name: str, point: dict[str, int]) -> str:
+        ends = [key.rpartition(".")[2] for key in self._grid]
+        words = {key: end if ends.count(end) == 1 else key for key, end in zip(self._grid, ends, strict=True)}
+        values = ", ".join(f"{words[key]}={self._grid[key][at].plain()}" for key, at in point.items())
+        return f"{name}[{values}]" if point else name
+
+    def _comparisons(self, name: str) -> list[tuple[Arm, Arm]]:
+        """An arm meets the control at its own point of the grid."""
+        default = "control" if "control" in self._written else next(iter(self._written))
+        named = self._parts["control"] if self.settings.control else Node(default, self._parts["arms"].origin)
+        for node in (named, against := self._entries(name).get("against", named)):
+            if _text(node, "against") not in self._written:
+                raise InputError(f"{node.origin}: {unknown('control', node.value, self._written)}")
+        return [
+            (arm, control)
+            for arm, control in product(self._families[name], self._families[against.value])
+            if name != against.value and all(arm.point.get(key, at) == at for key, at in control.point.items())
+        ]
+
+
+def _grid(node: Node) -> dict[str, list[Node]]:
+    grid = {}
+    for key, values in Node(node.mapping("grid"), node.origin).leaves():
+        if not isinstance(values.value, list) or not values.value or key == "seed":
+            raise InputError(f"{values.origin}: grid.{key} must be a list of values for a key other than seed")
+        grid[key] = values.value
+    return grid
+
+
+def _applies(key: str, tree: Node) -> bool:
+    """A lever's setting multiplies only the arms that have that lever on."""
+    section, *rest = key.split(".")
+    if section != "levers" or len(rest) < 2 or rest[1] == "enabled":
+        return True
+    lever = tree.value["levers"].value.get(lever_name(rest[0]))
+    return lever is not None and lever.value["enabled"].value
+
+
+def _text(node: Node, key: str) -> str:
+    if not isinstance(node.value, str):
+        raise InputError(f"{node.origin}: {key} must be a name")
+    return node.value

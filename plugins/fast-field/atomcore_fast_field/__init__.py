@@ -1,0 +1,1 @@
+"""Levers that take the field to a low loss in seconds."""
