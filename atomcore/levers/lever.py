@@ -97,6 +97,7 @@ class Lever(nn.Module):
 
     @property
     def phase(self) -> Phase:
+        """`build`, `train`, `evaluate` or `generate`. `self.training` is true in `train` alone."""
         return self._clock.now.phase
 
     @property

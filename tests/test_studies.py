@@ -1,0 +1,183 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from support import ROOT, cli, run, snapshot, write
+
+import atomcore
+from atomcore.runs.folder import RunFolder
+from atomcore.studies.local import Local
+from atomcore.studies.spec import Study
+
+HEAD = """
+common:
+  data: {holdout: 0.02}
+  train: {steps: 12, lanes: 4, ticks: 16, threads: 1, eval_every: 6}
+"""
+NASTY = "=1+1 <script>x</script> [bold]|$^$ ../../up"
+STUDY = f"""{HEAD}
+seeds: 3
+metrics: [val_ce, parameters, saturation.cap_fraction]
+probes: {{saturation: {{ticks: 50}}}}
+control: off
+arms:
+  off: {{}}
+  twin: {{levers: {{leak_spectrum: off}}, train: {{save_every: 5}}}}
+  "{NASTY}": {{train: {{lr: 0}}}}
+  longer: {{from: off, levers: {{last_atom: off}}}}
+"""
+FAULTS = """
+import os
+from atomcore import Lever, hook
+
+class Raises(Lever):
+    @hook
+    def after_step(self):
+        assert self.recipe.seed != 2, "unlucky"
+
+class Dies(Lever):
+    @hook
+    def after_step(self):
+        os._exit(9)
+"""
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    done = cli("compare", write(folder / "study.yaml", STUDY), "--out", folder / "out", "--jobs", "2", "--json")
+    assert done.status == 0, done.err
+    return folder, done.json()
+
+
+def rows_of(report, metric="val_ce"):
+    return {row["arm"]: row for row in report["rows"] if row["metric"] == metric}
+
+
+def test_a_twin_is_identical_and_trains_once_and_a_crippled_arm_is_worse(finished):
+    folder, report = finished
+    rows = rows_of(report)
+    assert [rows[arm]["verdict"] for arm in ("off", "twin", NASTY)] == ["control", "identical", "worse"]
+    assert 0 < rows[NASTY]["ci_low"] < rows[NASTY]["delta"] == pytest.approx(rows[NASTY]["mean"] - rows["off"]["mean"])
+    assert rows_of(report, "parameters")["longer"]["verdict"] == "inconclusive"
+    assert len(list((folder / "out" / "runs").iterdir())) == 9
+    assert [(one["step"], one["n"]) for one in report["budgets"] if one["arm"] == NASTY] == [(6, 3), (12, 3)]
+
+
+def test_a_studys_run_is_the_run_of_its_recipe_and_a_branch_starts_from_its_own_seed(finished):
+    folder, report = finished
+    runs = {arm["name"]: RunFolder(folder / "out" / arm["runs"][1]) for arm in report["arms"]}
+    alone = run("control", {"seed": 2, "train.steps": 12})
+    assert runs["longer"].record().parent.digest == runs["off"].load().weights.digest() == alone.digest
+
+
+def test_names_stay_text_and_nothing_is_written_outside(finished):
+    folder, report = finished
+    page = Path(report["report"]).read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "http" not in page.split("base64")[0]
+    assert page.index("Verdicts") < page.index("Curves") and "<script>" not in (folder / "out/report.md").read_text()
+    rows = list(csv.DictReader((folder / "out/report.csv").read_text("utf-8-sig").splitlines()))
+    assert rows[2]["arm"] == f"'{NASTY}" and float(rows[2]["delta"]) == rows_of(report)[NASTY]["delta"]
+    assert json.loads((folder / "out/report.json").read_text())["rows"] == report["rows"]
+    assert sorted(path.name for path in folder.iterdir()) == ["out", "study.yaml"]
+
+
+def test_a_finished_study_trains_nothing_again_and_a_changed_one_is_refused(finished):
+    folder, report = finished
+    again, before = ["compare", folder / "study.yaml", "--out", folder / "out"], snapshot(folder / "out/runs")
+    assert cli(*again, "--json").json() == report and snapshot(folder / "out/runs") == before
+    for change in ("train.lr=0.1", "seeds=2"):
+        done = cli(*again, "--set", change)
+        assert done.status == 2 and "holds another study" in done.err
+
+
+def test_an_arm_that_fails_is_shown_and_the_rest_finish():
+    arms = "{control: {}, a: {levers: {raises: on}}, b: {from: a}, c: {levers: {dies: on}}, d: {train: {lr: 0}}}"
+    study = write("study.yaml", f"{HEAD}seeds: [2]\narms: {arms}")
+    done = cli("compare", study, "--plugin", write("faults.py", FAULTS), "--jobs", "1", "--json")
+    rows, reasons = rows_of(done.json()), {arm["name"]: "".join(arm["failures"]) for arm in done.json()["arms"]}
+    assert done.status == 1 and [row["verdict"] for row in rows.values()] == [
+        "control",
+        *["failed"] * 3,
+        "inconclusive",
+    ]
+    assert "unlucky" in reasons["a"] and "branches from failed" in reasons["b"] and "status 9" in reasons["c"]
+
+
+def test_a_clearly_worse_arm_is_stopped_and_pausing_moves_no_bit(finished):
+    arms = {"control": {}, "frozen": {"train": {"lr": 0}}, "close": {"train": {"lr": 0.0099}}}
+    study = write("study.yaml", f"{HEAD}seeds: 3\nstop_early: {{at: 0.4}}\narms: {json.dumps(arms)}")
+    comparison = atomcore.compare(study, jobs=1)
+    control, frozen, _ = comparison.rows
+    assert [arm.status for arm in comparison.arms] == ["done", "stopped early", "done"]
+    assert (frozen.verdict, frozen.note) == ("worse", "stopped early, at step 5")
+    assert control.mean == rows_of(finished[1])["off"]["mean"]
+
+
+def test_seeds_that_give_one_digest_count_as_one():
+    run(out="parent")
+    arms = {"control": {"from": "parent"}, "less": {"from": "parent", "levers": {"last_atom": False}}}
+    row = atomcore.compare({"arms": arms, "seeds": 3}, ["train.steps=0"], jobs=1).rows[1]
+    assert (row.n, row.verdict) == (1, "inconclusive") and row.delta > 0
+
+
+def test_a_grid_multiplies_the_arms_that_have_the_lever_and_each_meets_its_own_control():
+    study = Study({
+        "arms": {"control": {}, "slow": "spectrum", "more": {"from": "slow", "against": "slow"}},
+        "grid": {"levers.leak_spectrum.min": [0.01, 0.03], "train.lr": [1, 2]},
+    })  # fmt: skip
+    pairs = {arm.name: control.name for arm, control in study.comparisons}
+    assert len(study.arms) == 10 and len(pairs) == len(study.comparisons) == 8
+    assert pairs["slow[min=0.03, lr=2]"] == "control[lr=2]" and pairs["more[min=0.03, lr=1]"] == "slow[min=0.03, lr=1]"
+
+
+def test_jobs_never_oversubscribe_the_cores(monkeypatch):
+    monkeypatch.setattr(Local, "_start", lambda self: None)
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda self: range(8), raising=False)
+    assert [Local(jobs).width(threads) for jobs, threads in [(None, 2), (9, 3), (3, 1), (4, 16)]] == [4, 2, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("arms: {a: {}}\nmetrics: [valce]", "Did you mean val_ce"),
+        ("arms: {a: {}}\nmetrics: [memory.feild.16]", "Did you mean memory.field.16"),
+        ("arms: {a: {}}\ncontrol: b", "study.yaml:2: unknown control 'b'"),
+        ("arms:\n  a: {}\n  a: {}", "study.yaml:3: a is written twice"),
+        ("arms: {}", "at least one arm"),
+        ("arms: {a: {}}\nseed: 3", "Did you mean seeds"),
+        ("arms: {a: {}}\nseeds: [1, 1]", "only once"),
+        ("arms: {a: {}, b: {seed: 3}}", "sets each run's seed"),
+        ("arms: {a: {from: b}, b: {from: a}}", "in a circle: a -> b -> a"),
+        ("arms: {a: {}, b: {from: nowhere}}", "is not a run"),
+        ("arms: {a: {}, b: {from: a, field: {width: 4}}}", "the arm b: the saved weights have another shape"),
+        ("arms: {a: {}, b: {levers: {field_leek: off}}}", "the arm b: study.yaml:1: .*field_leak"),
+        ("arms: {a: {}, b: {train: {lanes: 9999}}}", "the arm b: .*too short"),
+        ("arms: {a: {}, b: {data: {holdout: 0.3}}}", "score different held-out bytes"),
+        ("arms: {a: {}}\ngrid: {levers.recall.window: [1]}", "no arm has the lever"),
+        (
+            f"arms: {{a: {{}}}}\ngrid: {{train.lr: {[*range(15)]}, train.clip: {[*range(1, 16)]}}}",
+            "1,125 runs.*max_runs",
+        ),
+    ],
+)
+def test_a_bad_study_is_refused_before_anything_is_written(text, message, monkeypatch):
+    monkeypatch.setattr("atomcore.studies.comparing.Local", lambda jobs: open(__file__))  # noqa: PTH123, SIM115
+    study, before = write("study.yaml", text), snapshot()
+    with pytest.raises(atomcore.InputError, match=message):
+        atomcore.compare(study)
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "recipes/studies").glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_shipped_study_resolves(path):
+    study = Study(path.stem)
+    assert study.comparisons and all(atomcore.levers.plan.resolve(arm.tree) for arm in study.arms)
+
+
+def test_tensorboard_gets_every_row():
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    result = run("control", {"levers.tensorboard": True, "train.log_every": 2})
+    logged = events.EventAccumulator(f"{result.run}/tensorboard").Reload()
+    assert [event.step for event in logged.Scalars("loss")] == [2, 4, 6] and result.digest == run().digest
