@@ -1,7 +1,10 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
 import json
+import math
 import os
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,4 +28,15 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, f"{json.dumps(value, indent=2)}\n".encode())
+    write_atomically(path, f"{json.dumps(jsonable(value), indent=2)}\n".encode())
+
+
+def jsonable(value: Any) -> Any:
+    """Dataclasses as dicts, and null for the numbers that JSON lacks."""
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, Mapping):
+        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

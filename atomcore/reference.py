@@ -11,7 +11,6 @@ from atomcore.errors import InputError
 from atomcore.levers.hooks import hooks_of
 from atomcore.levers.lever import Clock, Lever
 from atomcore.levers.plan import lever_registry, resolve
-from atomcore.recipe.document import Node, Origin
 from atomcore.recipe.layers import Overrides, RecipeSource, lever_name
 from atomcore.recipe.schema import Recipe
 from atomcore.recipe.validation import bounds
@@ -31,8 +30,7 @@ def show(recipe: RecipeSource = None, overrides: Overrides = (), *, plugins: Plu
     """A recipe with everything resolved."""
     plan = resolve(recipe, overrides, plugins)
     written = {key: str(node.origin) for key, node in plan.tree.leaves()}
-    leaves = Node.of(plan.recipe.plain(), Origin("default")).leaves()
-    origins = {key: written.get(key, "default") for key, _ in leaves}
+    origins = {key: written.get(key, "default") for key in plan.recipe.flat()}
     origins |= {f"levers.{name}": written[f"levers.{name}.enabled"] for name in plan.classes}
     return Shown(plan.recipe.plain(), fingerprint(plan.recipe, load_corpus(plan.recipe.data)), origins)
 

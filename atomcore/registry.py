@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,6 +76,11 @@ class Registry(Generic[T]):
             raise InputError(f"{name} of {entry.distribution} is not a subclass of atomcore.{self._base.__name__}")
         return loaded
 
+    def version(self, name: str) -> str:
+        """The distribution and version, with a hash of the code, since an editable plugin keeps its version."""
+        entry = self.entry(name)
+        return f"{entry.distribution} {entry.version}{_code_hash(self.load(name).__module__)}"
+
     def _extends_base(self, value: Any) -> bool:
         return isinstance(value, type) and issubclass(value, self._base)
 
@@ -88,6 +94,16 @@ class Registry(Generic[T]):
         for found in filter(self._extends_base, dict.fromkeys(classes)):
             if not found.__name__.startswith("_"):
                 yield Entry(snake_case(found.__name__), source, version, lambda found=found: found)  # type: ignore[misc]
+
+
+@cache
+def _code_hash(module: str) -> str:
+    """Of the files beside an installed module, if it is in a package. It is cached, as the code that runs is."""
+    spec = getattr(sys.modules.get(module), "__spec__", None)
+    if spec is None or not spec.has_location:
+        return ""
+    files = sorted(Path(spec.origin).parent.glob("*.py")) if spec.parent else [Path(spec.origin)]
+    return f" ({hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:8]})"
 
 
 def snake_case(name: str) -> str:

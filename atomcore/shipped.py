@@ -1,6 +1,7 @@
 """What comes with the package: its recipes, and the manifests that say which plugin holds which lever."""
 
 import json
+import os
 import shlex
 import tomllib
 from importlib.metadata import distribution
@@ -15,8 +16,8 @@ RECIPES = _ROOT / "recipes"
 
 def locate(name: str | Path, beside: Path = Path(), folder: Path = RECIPES) -> Path:
     """The file that a user means: a path from `beside`, or else the shipped recipe of that name, such as `control`."""
-    path, shipped = beside / Path(name).expanduser(), folder / f"{name}.yaml"
-    return shipped if not path.is_file() and shipped.is_file() else path
+    path, shipped = beside / os.path.expanduser(name), folder / f"{name}.yaml"
+    return shipped if not os.path.isfile(path) and os.path.isfile(shipped) else path
 
 
 def plugin_folders(group: str) -> dict[str, str]:

@@ -5,14 +5,16 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from atomcore import Block, Flow, Lever, Probe, Recipe, list_levers
+from atomcore import Batches, Block, Distribution, Flow, Group, Lever, Probe, Recipe, Text, list_levers
 from atomcore.levers.specs import HOOKS, Specs
 from atomcore.reference import Setting, settings_of
 from atomcore.registry import Registry
 
 DOCS = Path(__file__).parent.parent / "docs"
 _TYPES = re.compile(r": [^,[]*(\[.*\])?")
+_OTHERS: list[tuple[Any, str]] = [(Group, "group"), (Distribution, "targets"), (Text, "text"), (Batches, "batches")]
 NOTE = "<!-- Written by `make docs`. Change the code, not this page. -->\n"
 
 
@@ -72,7 +74,7 @@ def hooks() -> str:
         spec = getattr(Specs, name)
         arguments = ", ".join(list(inspect.signature(spec).parameters)[1:])
         parts += [f"### `{name}({arguments})`\n", f"{inspect.getdoc(spec)}\n"]
-    for kind, owner in [(Lever, "self"), (Block, "block"), (Flow, "flow")]:
+    for kind, owner in [(Lever, "self"), (Block, "block"), (Flow, "flow"), *_OTHERS]:
         parts += [f"## {kind.__name__}\n", f"{inspect.getdoc(kind)}\n", members(kind, owner)]
     return "\n".join(parts)
 

@@ -26,7 +26,7 @@ GALLERY = {
     "forgets_at_block_edges": ("stream", "a tick at a time moves forgets_at_block_edges.logits by"),
     "ignores_resets": ("stream", "the text before a reset moves ignores_resets.logits by"),
     "starts_too_late": ("active", "changes no logit"),
-    "crashes": ("resume", "lever crashes, in retention: AttributeError"),
+    "crashes": ("resume", "lever crashes, in retention: AttributeError.*mistakes.py:[0-9]"),
 }
 
 
@@ -55,6 +55,10 @@ def test_a_check_fails_only_for_its_own_reason_and_a_skip_says_why(gallery):
     assert gallery["excused", "active"]["status"] == gallery["block_mean", "neutral"]["status"] == "skipped"
     assert "it waits" in gallery["excused", "active"]["detail"]
     assert {check for check, _ in GALLERY.values()} == {check for _, check in gallery}
+
+
+def test_weights_that_never_move_are_named(gallery):
+    assert "never moves levers.nearly_neutral.unused" in gallery["nearly_neutral", "active"]["detail"]
 
 
 def test_in_a_recipe_the_broken_lever_takes_the_blame():

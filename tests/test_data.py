@@ -82,6 +82,16 @@ def test_a_folder_equals_the_list_of_its_files_and_resets_between_them():
     assert text.starts.tolist() == [0, 6]
 
 
+def test_the_split_moves_only_to_keep_a_dialogue_whole():
+    def held_out(content):
+        return load_corpus(DataSettings(source=str(write("a.txt", content)))).held_out.bytes.tobytes().decode()
+
+    exchange = "Utilisateur: a\nAssistant: b\n"
+    assert len(held_out(exchange + "prose\n" * 1000 + exchange)) == 606
+    assert held_out(exchange * 14) == exchange
+    assert held_out((exchange * 3 + "\n") * 14).strip() == (exchange * 3).strip()
+
+
 def test_reversing_reverses_each_split():
     forward, backward = load_corpus(DataSettings()), load_corpus(DataSettings(reverse=True))
     assert backward.held_out.bytes.tobytes() == forward.held_out.bytes.tobytes()[::-1]
@@ -114,7 +124,8 @@ def test_lanes_read_on_from_block_to_block_and_reset_where_the_text_wraps():
 
 def test_held_out_text_that_repeats_the_training_text_is_reported():
     assert run("control", {"data.source": write("loop.txt", "the same line again\n" * 400)}).overlap == 1
-    assert run().overlap < 0.5
+    short = "".join(chat(("user", str(n * n % 101)), ("assistant", "b")) + "\n" for n in range(70))
+    assert run("control", {"data.source": write("short.jsonl", short)}).overlap == 1 > run().overlap
 
 
 def test_baselines_on_tiny_shakespeare():

@@ -136,7 +136,10 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("train: {lr: inf}", "train.lr: must be a finite number"),
         ("field: {width: -1}", "field.width: .*at least 1"),
         ("train: {optimizer: adan}", "'adamw', 'adam', 'rmsprop' or 'sgd'"),
-        ("sed: 1\ntrain: {steps: x}\nlevers: {nothing: on}", r"(?s)(?=.*Did you mean seed)(?=.*train.steps).*nothing"),
+        (
+            "sed: 1\ntrain: {steps: x}\nlevers: {a: maybe, nothing: on}",
+            r"(?s)(?=.*maybe)(?=.*Did you mean seed)(?=.*train.steps).*nothing",
+        ),
         ("extends: recipe.yaml", "in a circle.*recipe.yaml -> recipe.yaml"),
         ("extends: gone.yaml", "does not exist: recipe.yaml -> gone.yaml"),
         ("seed: !!python/object/apply:os.getcwd []", "tag .* is not allowed"),

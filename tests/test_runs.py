@@ -121,6 +121,33 @@ def test_a_branch_that_cannot_work_is_refused_and_writes_nothing(overrides, mess
     assert snapshot() == before
 
 
+def test_a_branch_onto_part_of_what_any_ancestor_trained_on_is_refused():
+    first, second = (write(f"{n}.txt", np.random.default_rng(n).bytes(2000).hex()) for n in (1, 2))
+    run("control", {"data.source": [first, second]}, out="grandparent")
+    run(None, {"data.source": second}, parent="grandparent", out="parent")
+    with pytest.raises(InputError, match="was trained on"):
+        run(None, {"data.source": first}, parent="parent")
+
+
+def test_a_random_constant_goes_with_its_weights_under_new_settings_and_a_new_seed():
+    result = run()
+    assert atomcore.evaluate(result.run, ["seed=2", "levers.fingerprint.size=64"]).val_ce == result.val_ce
+
+
+def test_what_a_killed_branch_left_behind_is_not_taken_for_a_new_runs():
+    run(None, {"train.steps": 0}, parent=run().run, out="run")
+    for name in ("run.json", "recipe.yaml", "result.json", "metrics.jsonl"):
+        Path("run", name).unlink()
+    Path("run/.lock").touch()
+    run(out="run")
+    assert len(RunFolder("run").checkpoints()) == 1
+
+
+def test_weights_that_blow_up_on_the_last_step_fail_the_run():
+    with pytest.raises(RunError, match="step 1: the held-out loss is not finite"):
+        run("control", {"train.steps": 1, "train.lr": 1e30})
+
+
 def test_a_buffer_that_follows_from_settings_follows_new_ones():
     class Leak(Lever):
         class Settings(Lever.Settings):

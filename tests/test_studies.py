@@ -75,7 +75,7 @@ def test_a_studys_run_is_the_run_of_its_recipe_and_a_branch_starts_from_its_own_
 def test_names_stay_text_and_nothing_is_written_outside(finished):
     folder, report = finished
     page = Path(report["report"]).read_text()
-    assert "<script" not in page and "&lt;script&gt;" in page and "http" not in page.split("base64")[0]
+    assert "<script" not in page and "&lt;script&gt;" in page and "://" not in page
     assert page.index("Verdicts") < page.index("Curves") and "<script>" not in (folder / "out/report.md").read_text()
     rows = list(csv.DictReader((folder / "out/report.csv").read_text("utf-8-sig").splitlines()))
     assert rows[2]["arm"] == f"'{NASTY}" and float(rows[2]["delta"]) == rows_of(report)[NASTY]["delta"]
@@ -130,6 +130,13 @@ def test_a_grid_multiplies_the_arms_that_have_the_lever_and_each_meets_its_own_c
     pairs = {arm.name: control.name for arm, control in study.comparisons}
     assert len(study.arms) == 10 and len(pairs) == len(study.comparisons) == 8
     assert pairs["slow[min=0.03, lr=2]"] == "control[lr=2]" and pairs["more[min=0.03, lr=1]"] == "slow[min=0.03, lr=1]"
+
+
+def test_a_branch_keeps_its_own_value_of_a_grid_key_and_set_cannot_fight_the_grid():
+    source = {"arms": {"a": {}, "b": {"from": "a", "train": {"lr": 5}}}, "grid": {"train.lr": [1, 2]}}
+    assert [arm.tree.plain()["train"]["lr"] for arm in Study(source).arms] == [1, 2, 5, 5]
+    with pytest.raises(atomcore.InputError, match="the grid sets"):
+        Study(source, ["train.lr=3"])
 
 
 def test_jobs_never_oversubscribe_the_cores(monkeypatch):

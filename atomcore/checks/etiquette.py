@@ -30,7 +30,7 @@ def global_draws(where: str) -> Iterator[None]:
     before = generator_states()
     yield
     after = generator_states()
-    for owner in (owner for owner in before if before[owner] != after[owner]):
+    if owner := next((owner for owner in before if before[owner] != after[owner]), None):
         raise Failed(
             f"{where} draws from {owner}'s global generator, which shifts every later draw. "
             "Use self.rand or self.generator; nn.Dropout and the *_like functions are global too."

@@ -83,7 +83,7 @@ def causal(bench: Bench) -> str:
             changed = changed.expand_as(block.bytes)
             altered = reader.read(phase, [_altered(block, changed)], state)
             cause = "It sees the future or other lanes: look for a mean or a norm over the block, or for next_bytes."
-            where = f"step {reader.step + 1}, phase {phase}: changing {what} moves"
+            where = f"after step {reader.step}, phase {phase}: changing {what} moves"
             _require_close(original, altered, lambda output, kept=~changed: output[kept], 0, where, cause)  # type: ignore[misc]
     return "later bytes and other lanes move no logit, in training or in evaluation"
 
@@ -108,7 +108,7 @@ def stream(bench: Bench) -> str:
     whole = reader.read("evaluate", [block], {})
     limit = TOLERANCE * max(1.0, whole[_LOGITS].nan_to_num(0, 0, 0).abs().max().item())
     ticked = reader.read("evaluate", [block[tick : tick + 1] for tick in range(ticks)], {})
-    cause = "It keeps something within a block that it does not carry between blocks: use LaneState or block.history."
+    cause = "It keeps something within a block that it does not carry between blocks: use flow.carry or block.history."
     size = _require_close(
         whole, ticked, lambda output: output, limit, f"step {reader.step}: a tick at a time moves", cause
     )

@@ -1,5 +1,7 @@
 """The checks that hold a lever against its absence. Each returns what it showed, or raises."""
 
+from collections import defaultdict
+
 from atomcore.checks.etiquette import global_draws, strict
 from atomcore.checks.subject import Bench, Subject, example
 from atomcore.checks.trace import Failed, Mark, NotApplicable, differing, is_result, require_same, summary
@@ -84,7 +86,22 @@ def active(subject: Subject) -> str:
             f"in {bench.full.recipe.train.steps} steps it changes no logit, shared weight or sample, so the other "
             "checks show nothing. Declare an `example` recipe in which it acts, or pass more --steps."
         )
-    return f"step {mark.step}: it changes {mark.place}"
+    idle = f". But training never moves {', '.join(names)}" if (names := _idle_weights(subject)) else ""
+    return f"step {mark.step}: it changes {mark.place}{idle}"
+
+
+def _idle_weights(subject: Subject) -> list[str]:
+    """Parameters that stay as they start, and buffers too if it has `after_step`: a stray detach, or a lost `_`."""
+    trial, hashes = subject.bench.plain(subject.on), defaultdict(set)
+    for mark in trial.trace:
+        if mark.kind == "weight" and mark.lever == subject.name:
+            hashes[mark.place].add(mark.hash)
+    parameters = dict(trial.model.named_parameters())
+    return [
+        name
+        for name, seen in hashes.items()
+        if len(seen) == 1 and (name in parameters or "after_step" in subject.hooks)
+    ]
 
 
 def _effect(subject: Subject) -> Mark | None:

@@ -1,5 +1,6 @@
 """The `atomcore` command. Each subcommand is a thin shell over a public function, whose call imports torch."""
 
+import errno
 import sys
 from collections.abc import Sequence
 from importlib.metadata import entry_points, version
@@ -46,4 +47,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         ours = isinstance(error, AtomcoreError)
         say(f"error: {describe(error)}" + ("" if ours else "\nAdd --debug for the traceback."), stderr=True)
-        sys.exit(error.exit_status if isinstance(error, AtomcoreError) else 1)
+        names_a_path = isinstance(error, OSError) and error.errno in (errno.ENAMETOOLONG, errno.EACCES, errno.ELOOP)
+        sys.exit(2 if names_a_path else getattr(error, "exit_status", 1))

@@ -34,7 +34,11 @@ def check(
     if as_json:
         print_json(report)
     else:
-        rows = [(one.lever, one.check, one.status, one.detail) for one in report.checks]
+        details = [one.detail for one in report.checks]
+        rows = [
+            (one.lever, one.check, one.status, "the same" if one.detail == above else one.detail)
+            for one, above in zip(report.checks, ["", *details], strict=False)
+        ]
         print_table(("lever", "check", "status", "detail"), rows)
         counts = Counter(one.status for one in report.checks)
         say(f"\n{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")

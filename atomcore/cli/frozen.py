@@ -56,7 +56,11 @@ def sample(
             run, prompt, overrides or (), length=length, temperature=temperature, top_k=top_k, seed=seed,
             plugins=plugin or (),
         )  # fmt: skip
-    return print_json({"prompt": prompt, "text": text}) if as_json else say(prompt + text)
+    if as_json:
+        return print_json({"prompt": prompt, "text": text})
+    from atomcore.runs.folder import find_run
+
+    return say(text + prompt if find_run(run)[0].record().settings().data.reverse else prompt + text)
 
 
 @app.command()

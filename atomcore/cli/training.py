@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +28,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train a recipe; with none, the control on the built-in corpus."""
-    with stdout_reserved(), training_progress() as watch:
+    with stdout_reserved(), _resumable(plugin), training_progress() as watch:
         result = atomcore.run(recipe, overrides or (), out=out, parent=parent, plugins=plugin or (), watch=watch)
     _report(result, as_json)
 
@@ -38,11 +41,22 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Continue a stopped run, to the same bits as if it had never stopped."""
-    with stdout_reserved(), training_progress() as watch:
+    with stdout_reserved(), _resumable(plugin), training_progress() as watch:
         result = atomcore.resume(run, overrides or (), plugins=plugin or (), watch=watch)
     for change in result.changes:
         say(f"note: {change}, so the bits may differ from those of an unbroken run", stderr=True)
     _report(result, as_json)
+
+
+@contextmanager
+def _resumable(plugins: list[Path] | None) -> Iterator[None]:
+    """The command that resumes needs the same files."""
+    try:
+        yield
+    except atomcore.Interrupted as stop:
+        raise atomcore.Interrupted(
+            f"{stop}" + "".join(f" --plugin {shlex.quote(str(path))}" for path in plugins or ())
+        ) from stop
 
 
 def _report(result: atomcore.Result, as_json: bool) -> None:

@@ -28,10 +28,22 @@ def baselines(train: Text, scored: Text, lead: Text) -> Baselines:
     unigram = (pairs.sum(0) + 1 / BYTES) / (pairs.sum() + 1)
     bigram = (pairs + unigram) / (pairs.sum(1, keepdims=True) + 1)
     unigram_ce, bigram_ce = (float(-(scored_pairs * np.log(model)).sum() / len(scored)) for model in (unigram, bigram))
-    seen = train.bytes.tobytes()
-    starts = np.unique(np.linspace(0, max(0, len(scored) - PASSAGE), PASSAGES).astype(int))
-    repeated = [scored.bytes[start : start + PASSAGE].tobytes() in seen for start in starts]
-    return Baselines(unigram_ce, bigram_ce, float(np.mean(repeated)))
+    return Baselines(unigram_ce, bigram_ce, float(repeats(train, scored).mean()))
+
+
+def repeats(train: Text, scored: Text) -> NDArray[np.bool_]:
+    """Whether each of some evenly spaced passages of `scored` stands in `train`. Each is within one dialogue."""
+    offsets = np.unique(np.linspace(0, len(scored) - 1, PASSAGES).astype(np.int64))
+    ends = np.append(scored.starts, len(scored))[scored.starts.searchsorted(offsets, side="right")]
+    starts = np.minimum(offsets, ends - PASSAGE).clip(offsets - scored.age(offsets))
+    passages = [
+        scored.bytes[start : min(start + PASSAGE, end)].tobytes() for start, end in zip(starts, ends, strict=True)
+    ]
+    found = np.zeros(len(passages), bool)
+    for start in range(0, len(train), _CHUNK):
+        chunk = train.bytes[start : start + _CHUNK + PASSAGE].tobytes()
+        found |= [passage in chunk for passage in passages]
+    return found
 
 
 def _pair_counts(text: Text) -> NDArray[np.int64]:

@@ -20,7 +20,9 @@ class Distribution(NamedTuple):
     """Sparse targets: at each position, some bytes and their shares. Both are [ticks, lanes, any]."""
 
     bytes: Tensor
+    """A byte may stand more than once."""
     shares: Tensor
+    """They sum to 1 at each position."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ class Block:
         return torch.cat([self.past, self.bytes])
 
     def history(self, lag: int) -> Tensor:
-        """The byte read `lag` ticks earlier, or NO_BYTE where a reset lies between."""
+        """The byte read `lag` ticks earlier, or NO_BYTE, which is 256, where a reset lies between."""
         return torch.where(self.age >= lag, self._reaching(lag)[: self.ticks], NO_BYTE)
 
     def window(self, size: int) -> Tensor:

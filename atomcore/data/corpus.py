@@ -45,12 +45,11 @@ def load_corpus(settings: DataSettings) -> Corpus:
     reader = _read(settings)
     text = reader.text()
     cut = int(len(text) * (1 - settings.holdout))
-    cuts = np.array(reader.cuts, np.int64)
-    if len(cuts) and (cuts[0] <= cut <= cuts[-1] or text.is_reply(np.array(cut))):
-        inner = cuts[(cuts > 0) & (cuts < len(text))]
-        if len(inner) == 0:
-            raise InputError(f"{_name(settings)} is one dialogue of {len(text):,} bytes, and a split needs two")
-        cut = int(inner[np.abs(inner - cut).argmin()])
+    for dialogue in reader.dialogues:
+        if dialogue[0] < cut < dialogue[1]:
+            if not (edges := [edge for edge in dialogue if 0 < edge < len(text)]):
+                raise InputError(f"{_name(settings)} is one dialogue of {len(text):,} bytes, and a split needs two")
+            cut = min((abs(edge - cut), edge) for edge in edges)[1]
     if not 2 <= cut < len(text):
         needed = max(3, int(np.ceil(2 / (1 - settings.holdout))))
         raise InputError(
@@ -79,11 +78,11 @@ def _read(settings: DataSettings) -> Reader:
 
 def _files(source: str) -> Iterator[Path]:
     path = fetch(source) if source in DOWNLOADS else Path(source)
-    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+    if os.path.isdir(path):
         for file in sorted(path.rglob("*"), key=lambda file: file.parts):
             if file.is_file() and not any(map(_is_clutter, file.relative_to(path).parts)):
                 yield file
-    elif os.path.exists(path):  # noqa: PTH110
+    elif os.path.exists(path):
         yield path
     else:
         guess = nearest(path.name, NAMED_CORPORA, cutoff=0.8)

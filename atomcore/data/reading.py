@@ -1,7 +1,9 @@
 """Turn text files, chat files and raw files into one run of bytes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from atomcore.data.text import Text
 from atomcore.errors import InputError
+from atomcore.memory import require_memory
 from atomcore.recipe.schema import DataSettings
 
 _CHUNK = 1 << 20
@@ -42,8 +45,8 @@ class Reader:
         self._starts: list[int] = []
         self._reply_edges: list[int] = []
         self.content = bytearray()
-        self.cuts: list[int] = []
-        """Where dialogues begin and end: the places at which a split cuts none in two."""
+        self.dialogues: list[tuple[int, int]] = []
+        """Where each begins and ends. A split cuts none in two."""
 
     def text(self) -> Text:
         offsets = np.unique(np.array(self._starts, np.int64)), np.array(self._reply_edges, np.int64)
@@ -59,9 +62,10 @@ class Reader:
                 self.content += f"{text}\n".encode()
                 if role == "assistant":
                     self._reply_edges += [begin, len(self.content)]
-        self.cuts += [self._starts[-1], len(self.content)]
+        self.dialogues.append((self._starts[-1], len(self.content)))
 
     def add_file(self, path: Path) -> None:
+        require_memory(2 * path.stat().st_size, f"the corpus {path}", "Use less text")
         kind = self._settings.format
         if kind == "auto":
             kind = "chat" if path.suffix.lower() == ".jsonl" else "text"
@@ -107,9 +111,15 @@ class Reader:
         user, assistant = (re.escape(marker) for marker in self._markers.values())
         replies = re.compile(rb"^%b(.*\n(?:(?!%b|%b).+\n)*)" % (assistant, user, assistant), re.MULTILINE)
         with memoryview(self.content)[start:] as view:
-            edges = [start + edge for reply in replies.finditer(view) for edge in reply.span(1)]
-        self._reply_edges += edges
-        self.cuts += edges[1::2]
+            spans = [[start + edge for edge in (reply.start(), *reply.span(1))] for reply in replies.finditer(view)]
+        exchanges: list[tuple[int, int]] = []
+        for line, begin, end in spans:
+            self._reply_edges += [begin, end]
+            asked = self.content.rfind(self._markers["user"], exchanges[-1][1] if exchanges else start, line)
+            exchanges.append((line if asked < 0 else asked, end))
+        # Exchanges with nothing between them are one dialogue, unless the file never puts anything between them.
+        edges = [edge for edge, times in Counter(chain(*exchanges)).items() if times == 1]
+        self.dialogues += zip(edges[::2], edges[1::2], strict=True) if len(edges) >= 20 else exchanges
 
     def _decoded(self, path: Path, whole_lines: bool = False) -> Iterator[bytes]:
         """A file as UTF-8 with no BOM and plain line ends, in chunks, so that it is never in memory twice."""

@@ -22,6 +22,7 @@ class Text:
     """Bytes, with the places where a lane resets and the spans that are replies."""
 
     bytes: NDArray[np.uint8]
+    """A numpy array. Do not edit it."""
     starts: Offsets = field(default_factory=_no_offsets)
     """Where each dialogue or file begins, in order."""
     reply_edges: Offsets = field(default_factory=_no_offsets)

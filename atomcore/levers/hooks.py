@@ -1,9 +1,11 @@
 """pluggy registers and validates hooks. The core calls them itself, in the levers' order and by their names."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +16,8 @@ from torch import Tensor
 from atomcore.errors import AtomcoreError, InputError, LeverError, describe, unknown
 from atomcore.levers.lever import Lever
 from atomcore.levers.specs import HOOKS, ONE_OWNER, Specs
+
+_CORE_FRAMES = ("__call__", "__init__", "blaming", "assemble", "_spy", "spy")
 
 
 @dataclass
@@ -31,7 +35,7 @@ class Call:
         except AtomcoreError:
             raise
         except Exception as error:
-            raise self.error(describe(error)) from error
+            raise self.error(_located(error)) from error
 
     def error(self, problem: str) -> LeverError:
         return LeverError(self.lever.name, self.hook, problem)
@@ -125,7 +129,13 @@ def blaming(lever: str, method: str) -> Iterator[None]:
     except AtomcoreError:
         raise
     except Exception as error:
-        raise LeverError(lever, method, describe(error)) from error
+        raise LeverError(lever, method, _located(error)) from error
+
+
+def _located(error: Exception) -> str:
+    """An error with the line of the lever's method that led to it: the frame below the core's own."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name not in _CORE_FRAMES]
+    return f"{describe(error)} ({Path(frames[0].filename).name}:{frames[0].lineno})" if frames else describe(error)
 
 
 def _kind(value: Any) -> str:

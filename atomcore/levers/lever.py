@@ -67,7 +67,7 @@ class Lever(nn.Module):
     after: ClassVar[Sequence[str]] = ()
     """Levers whose hooks run before this one's, if they are on."""
     lookback: int = 256
-    """The greatest lag that this lever asks of `block.history`. Set it in `build` if it depends on the settings."""
+    """The greatest lag that this lever asks of `block.history`: 256, unless it sets another here or in `build`."""
 
     def __init__(self, name: str, recipe: Recipe, clock: Clock) -> None:
         super().__init__()
@@ -80,11 +80,11 @@ class Lever(nn.Module):
         self._seeded: tuple[Moment, torch.Generator] | None = None
 
     def requires(self) -> Iterable[str]:
-        """The features and sets of modes that this lever needs from others."""
+        """The names of the features and sets of modes that this lever needs from others."""
         return ()
 
     def provides(self) -> Mapping[str, Provided]:
-        """The features and sets of modes that this lever publishes."""
+        """What this lever publishes, by name: a feature's width, or a list of modes, whose state is then a feature."""
         return {}
 
     def build(self) -> None:

@@ -24,7 +24,7 @@ class Plan:
     recipe: Recipe
     classes: dict[str, type[Lever]]
     versions: dict[str, str]
-    """Each lever's distribution and version."""
+    """Each lever's distribution, version and code."""
     tree: Node
     """What was written, and where."""
 
@@ -44,7 +44,9 @@ def resolve(source: RecipeSource = None, overrides: Overrides = (), plugins: Plu
     core = mistakes.validate(Recipe, _without(tree, "levers"))
     classes, settings = {}, {}
     for name, node in sorted(tree.value["levers"].value.items()):
-        if node.value["enabled"].value:
+        if isinstance(enabled := node.value["enabled"].value, str):
+            mistakes.add(node, f"levers.{name}", f"must be on, off or a mapping of settings, not {enabled}")
+        elif enabled:
             try:
                 classes[name] = registry.load(name)
             except InputError as error:
@@ -58,7 +60,7 @@ def resolve(source: RecipeSource = None, overrides: Overrides = (), plugins: Plu
     if core.train.device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
         core = core.model_copy(update={"train": core.train.model_copy(update={"device": device})})
-    versions = {name: f"{registry.entry(name).distribution} {registry.entry(name).version}" for name in classes}
+    versions = {name: registry.version(name) for name in classes}
     plan = Plan(core.model_copy(update={"levers": settings}), classes, versions, tree)
     plan.assemble()  # refuses levers that do not fit together
     return plan

@@ -41,9 +41,11 @@ class Group:
     """Parameters that are clipped and stepped together. What is left as None comes from the recipe's `train`."""
 
     lr: float | None = None
+    """The peak rate. The run's schedule applies."""
     optimizer: OptimizerName | Callable[[list[nn.Parameter]], torch.optim.Optimizer] | None = None
     """A name, or a function that makes an optimizer. The trainer sets its rate and decays its matrices."""
     weight_decay: float | None = None
+    """Decay of the group's matrices."""
     clip: float | None = None
     """The greatest gradient norm; `math.inf` for no clipping."""
     parameters: Iterable[nn.Parameter] | None = None
@@ -61,7 +63,7 @@ class Specs:
 
     @_spec
     def batches(self, text: Text) -> Batches:
-        """The source of training blocks. One owner."""
+        """The source of training blocks, as `Batches`. `Block.at(text, offsets)` makes one. One owner."""
 
     @_spec
     def feed(self, true_bytes: Tensor, logits: Tensor) -> Tensor:
@@ -132,11 +134,14 @@ class Specs:
 
     @_spec
     def role_groups(self) -> Mapping[Role, Group]:
-        """A `Group` for all other parameters of a role: `embedding`, `hidden`, `output` or `other`. One owner."""
+        """A `Group` by role, for all other parameters: `embedding`, `hidden`, `output` or `other`. One owner."""
 
     @_spec
     def after_step(self, block: Block, flow: Flow, weights: Mapping[str, Tensor]) -> None:
-        """After each step: the one place in training to change parameters and buffers, in place. Runs in order."""
+        """After each step: the one place in training to change parameters and buffers, in place. Runs in order.
+
+        `weights` holds all of the model's, by their names in a checkpoint.
+        """
 
     @_spec
     def metrics(self, block: Block, flow: Flow, losses: Tensor) -> Mapping[str, Tensor | float]:

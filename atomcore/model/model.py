@@ -1,10 +1,11 @@
 """The core's weights and a recipe's levers, as one module."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from atomcore.data.block import NO_BYTE, Block
 from atomcore.data.text import BYTES, Text
 from atomcore.levers.hooks import blaming
-from atomcore.levers.lever import LaneState, Moment, Phase
+from atomcore.levers.lever import Clock, LaneState, Moment, Phase
 from atomcore.levers.plan import Plan
 from atomcore.levers.specs import TRAINING_ONLY
 from atomcore.model.allocation import AllocationGuard
@@ -61,6 +62,16 @@ class Model(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(self.recipe.seed, *names))
             yield
+
+    def built_with(self, name: str, settings: Mapping[str, Any]) -> dict[str, Tensor]:
+        """The weights that one of the levers would start with under other settings, by their names in the model."""
+        own = getattr(self.levers, name)
+        recipe = self.recipe.model_copy(update={"levers": {name: own.Settings.model_validate(settings)}})
+        other = type(own)(name, recipe, Clock())
+        other.required = own.required
+        with self._seeded(name):
+            other.build()
+        return other.state_dict(prefix=f"levers.{name}.")
 
     def _visible_modes(self) -> Tensor | None:
         visible = torch.ones(self.recipe.field.modes, 1)

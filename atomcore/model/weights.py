@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,12 +59,13 @@ class WeightKeeper:
         """
         model, levers = self._model, self._model.recipe.plain()["levers"]
         retuned = tuple(f"levers.{name}." for name in levers if levers[name] != trained_with.get(name))
+        following = self._following_settings(weights, trained_with, retuned)
         for name, own in model.state_dict().items():
             saved = weights.tensors.get(name)
             if saved is None and not name.startswith(retuned):
                 raise InputError(f"the saved weights have no {name}. Has the lever's code changed?")
-            if saved is None or (name in weights.constants and name.startswith(retuned)):
-                continue  # a constant may follow from the settings, so the new ones win
+            if saved is None or name in following:
+                continue
             if saved.shape != own.shape:
                 raise InputError(
                     f"the saved weights have another shape: {name} is {list(saved.shape)} there, and "
@@ -76,3 +78,14 @@ class WeightKeeper:
             for call in model.hooks["migrate"]:
                 if call.lever.name not in trained_with:
                     call(weights=model.state_dict())
+
+    def _following_settings(
+        self, weights: Weights, trained_with: Mapping[str, Any], retuned: tuple[str, ...]
+    ) -> set[str]:
+        """The constants that the changed settings change. Others, such as a random projection, go with the weights."""
+        doubtful = {name for name in weights.constants & self._built.keys() if name.startswith(retuned)}
+        then: dict[str, Tensor] = {}
+        for lever in {name.split(".")[1] for name in doubtful}:
+            with suppress(Exception):  # the old settings need not suit this recipe
+                then |= self._model.built_with(lever, trained_with[lever])
+        return {name for name in doubtful if name not in then or not torch.equal(then[name], self._built[name])}

@@ -27,7 +27,7 @@ _SECTIONS = ("data", "field", "train")
 
 
 def stack(source: RecipeSource, overrides: Overrides = ()) -> Node:
-    """Follow `extends` and apply the overrides. In the result, each lever is a mapping with a boolean `enabled`."""
+    """Follow `extends` and apply the overrides. In the result, each lever is a mapping with `enabled`."""
     if isinstance(source, Node):
         tree = _extended(source, [])
     elif isinstance(source, Mapping):
@@ -62,7 +62,7 @@ def lever_name(spelling: str) -> str:
 
 def _file(path: Path, chain: list[Path]) -> Node:
     trail = " -> ".join(map(str, [*chain, path]))
-    if chain and not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+    if chain and not os.path.isfile(path):
         raise InputError(f"extends names a file that does not exist: {trail}")
     if len(chain) >= MAX_EXTENDS or any(path.samefile(earlier) for earlier in chain):
         raise InputError(f"extends goes in a circle, or through more than {MAX_EXTENDS} files: {trail}")
@@ -89,19 +89,19 @@ def _switched(inherited: Node, layer: Node) -> Node:
             raise InputError(f"{node.origin}: {name} is written twice; it is also at {seen[name].origin}")
         is_mapping = isinstance(node.value, dict)
         switch = node.value.get("enabled", Node(True, node.origin)) if is_mapping else node
-        enabled = _is_on(name, switch)
+        enabled = _is_on(switch)
         entry = Node((node.value if is_mapping else {}) | {"enabled": Node(enabled, switch.origin)}, node.origin)
         keeps_settings = name in levers and (enabled or is_mapping)
         levers[name] = levers[name].merged(entry) if keeps_settings else entry
     return Node(levers, layer.origin)
 
 
-def _is_on(name: str, switch: Node) -> bool:
+def _is_on(switch: Node) -> bool | str:
+    """What is not a switch is kept as text, to be reported with the recipe's other mistakes."""
     try:
         return switch.value is not None and _SWITCH.validate_python(switch.value)
     except ValidationError:
-        problem = f"must be on, off or a mapping of settings, not {switch.plain()!r:.60}"
-        raise InputError(f"{switch.origin}: levers.{name}: {problem}") from None
+        return f"{switch.plain()!r:.60}"
 
 
 def _anchored(source: Node) -> Node:
@@ -110,5 +110,5 @@ def _anchored(source: Node) -> Node:
         return Node([_anchored(item) for item in source.value], source.origin)
     if not isinstance(source.value, str) or source.value in ("", *NAMED_CORPORA):
         return source
-    path = source.origin.folder / os.path.expanduser(source.value)  # noqa: PTH111 - Path's raises on an unknown user
+    path = source.origin.folder / os.path.expanduser(source.value)
     return Node(str(path.absolute()), source.origin)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializeAsAny, field_validator
 
+from atomcore.recipe.document import Node, Origin
 from atomcore.settings import Settings
 
 OptimizerName = Literal["adamw", "adam", "rmsprop", "sgd"]
@@ -62,7 +63,7 @@ class TrainSettings(Settings):
     lanes: int = Field(64, ge=1, le=10**9, description="Stretches of the corpus that are read side by side.")
     ticks: int = Field(32, ge=1, le=10**9, description="Bytes that each lane reads in a step.")
     optimizer: OptimizerName = Field("adamw", description="One of torch's optimizers.")
-    lr: float = Field(3e-3, ge=0, description="Peak learning rate.")
+    lr: float = Field(3e-3, ge=0, le=1e30, description="Peak learning rate.")
     beta1: float = Field(0.9, ge=0, lt=1, description="Momentum of adamw, adam and sgd.")
     beta2: float = Field(0.99, ge=0, lt=1, description="Smoothing of squared gradients in adamw, adam and rmsprop.")
     weight_decay: float = Field(0.0, ge=0, description="Decay of matrices: decoupled, except in adam, where it is L2.")
@@ -74,7 +75,7 @@ class TrainSettings(Settings):
     save_every: int = Field(500, ge=0, description="Steps between checkpoints; 0 saves only at the end.")
     eval_every: int = Field(500, ge=0, description="Steps between evaluations; 0 evaluates only at the end.")
     log_every: int = Field(50, ge=0, description="Steps between rows of metrics; 0 logs only with evaluations.")
-    keep_checkpoints: int = Field(3, ge=1, description="How many of the latest checkpoints are kept.")
+    keep_checkpoints: int = Field(3, ge=2, description="How many of the latest checkpoints are kept.")
 
     def due(self, interval: int, step: int) -> bool:
         """Whether something that happens every `interval` steps, and at the end, happens after `step`."""
@@ -94,6 +95,10 @@ class Recipe(Settings):
     def plain(self) -> dict[str, Any]:
         """The recipe as JSON data, which reads back as the same recipe."""
         return self.model_dump(mode="json")
+
+    def flat(self) -> dict[str, Any]:
+        """Every value by its dotted key."""
+        return {key: node.plain() for key, node in Node.of(self.plain(), Origin("")).leaves()}
 
     def decisive(self) -> dict[str, Any]:
         """What decides a run's bits, the corpus aside. The corpus's content stands for every `data` setting."""

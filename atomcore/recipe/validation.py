@@ -50,7 +50,7 @@ def validated(model: type[M], value: Any, name: str) -> M:
 def bounds(field: FieldInfo) -> str:
     """A field's range in words, such as `at least 0, below 1`."""
     found = [(word, getattr(rule, key, None)) for key, word in _BOUNDS.items() for rule in field.metadata]
-    return ", ".join(f"{word} {limit:,}" for word, limit in found if limit is not None)
+    return ", ".join(f"{word} {limit:,.19g}" for word, limit in found if limit is not None)
 
 
 def _deepest(node: Node, location: Sequence[str | int]) -> Node:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -17,8 +16,10 @@ import yaml
 from pydantic import BaseModel
 
 from atomcore.errors import InputError, RunError
-from atomcore.files import PARTIAL, write_atomically, write_json
+from atomcore.files import PARTIAL, jsonable, write_atomically, write_json
 from atomcore.recipe.document import Node, Origin
+from atomcore.recipe.schema import DataSettings, Recipe
+from atomcore.recipe.validation import validated
 from atomcore.training.checkpoint import FORMAT, Checkpoint, require_format
 
 LOCK = ".lock"
@@ -32,6 +33,8 @@ class Parent(BaseModel):
     step: int
     cursor: int
     digest: str
+    data: list[DataSettings]
+    """What those weights were trained on, over all their ancestors."""
 
 
 class Resumption(BaseModel):
@@ -51,6 +54,10 @@ class Record(BaseModel):
     parent: Parent | None = None
     resumptions: list[Resumption] = []
 
+    def settings(self) -> Recipe:
+        """The recipe without its levers, which need not be installed."""
+        return validated(Recipe, self.recipe | {"levers": {}}, "run.json")
+
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
@@ -69,6 +76,8 @@ class RunFolder:
     def create(self, record: Record, start: Checkpoint | None) -> None:
         """Write a new run. `run.json` comes last, so a folder that has it can be resumed."""
         self.require_free()
+        for leftover in self.checkpoints():
+            leftover.unlink()
         if start:
             self.save(start, keep=1)
         self.write_record(record)
@@ -126,8 +135,7 @@ class RunFolder:
     def log(self, row: Mapping[str, float]) -> int:
         """Append a row of metrics, and return the file's new length."""
         with _writing(self._metrics), self._metrics.open("ab") as file:
-            finite = {name: number if math.isfinite(number) else None for name, number in row.items()}
-            file.write(f"{json.dumps(finite)}\n".encode())
+            file.write(f"{json.dumps(jsonable(row))}\n".encode())
             return file.tell()
 
     def sync_metrics(self) -> None:

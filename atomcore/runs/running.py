@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
+from atomcore.data.baselines import repeats
 from atomcore.data.corpus import Corpus, load_corpus
 from atomcore.errors import InputError
 from atomcore.files import write_json
@@ -14,11 +15,10 @@ from atomcore.levers.plan import Plan, resolve
 from atomcore.model.numerics import differences, environment, exact
 from atomcore.model.scoring import bits, perplexity
 from atomcore.recipe.layers import Overrides, RecipeSource
-from atomcore.recipe.schema import Recipe
+from atomcore.recipe.schema import DataSettings, Recipe
 from atomcore.registry import Plugins
 from atomcore.runs.folder import Parent, Record, Resumption, RunFolder, find_run, locked, new_folder
 from atomcore.runs.loop import Watch, held_out_loss, train_until
-from atomcore.training.checkpoint import Checkpoint
 from atomcore.training.trainer import Trainer
 
 
@@ -87,7 +87,7 @@ def start(
         RunFolder(out).require_free()
     with exact(plan.recipe.train):
         trainer = Trainer(plan, corpus.train)
-        origin = None if parent is None else branch_from_run(trainer, parent)
+        origin = None if parent is None else branch(trainer, corpus, parent)
         record = Record(
             recipe=plan.recipe.plain(),
             fingerprint=fingerprint(plan.recipe, corpus, origin),
@@ -110,12 +110,13 @@ def resume(
     watch: Watch | None = None,
     until: float = 1.0,
 ) -> Result:
-    """Take a stopped run to its end. `overrides` may move the corpus or change intervals, but not the bits."""
+    """Take a stopped run to its end. `overrides` may move the corpus, or change the device or intervals."""
     folder = RunFolder(path)
     plan = resolve(folder.recipe(), overrides, plugins)
     with locked(folder.path), exact(plan.recipe.train):
         record, corpus = folder.record(), same_corpus(plan.recipe, folder)
-        if overrides and plan.recipe.decisive() != resolve(folder.recipe(), (), plugins).recipe.decisive():
+        recorded = resolve(folder.recipe(), {"train.device": plan.recipe.train.device}, plugins)
+        if plan.recipe.decisive() != recorded.recipe.decisive():
             raise InputError(f"that --set would change the run's bits. Branch instead: atomcore run --from {path}")
         trainer = Trainer(plan, corpus.train)
         if folder.checkpoints() or record.parent:
@@ -139,19 +140,30 @@ def same_corpus(recipe: Recipe, folder: RunFolder) -> Corpus:
     return corpus
 
 
-def branch(trainer: Trainer, checkpoint: Checkpoint, recipe: Mapping[str, Any], run: str) -> Parent:
-    """Start a trainer from a checkpoint of `run`, which had this recipe."""
-    then, now = recipe["data"], trainer.model.recipe.data
-    if then["source"] == now.source and then["holdout"] < now.holdout:
-        raise InputError(f"data.holdout {now.holdout} would hold out text that {run} was trained on")
-    trainer.branch(checkpoint)
-    progress = checkpoint.progress
-    return Parent(run=run, step=progress.step, cursor=progress.cursor, digest=checkpoint.weights.digest())
-
-
-def branch_from_run(trainer: Trainer, run: str | Path) -> Parent:
+def branch(trainer: Trainer, corpus: Corpus, run: str | Path) -> Parent:
+    """Start a trainer from a run's weights."""
     folder, path = find_run(run)
-    return branch(trainer, folder.load(path), folder.record().recipe, str(folder.path))
+    record, checkpoint = folder.record(), folder.load(path)
+    earlier = [*(record.parent.data if record.parent else ()), record.settings().data]
+    require_unseen(trainer.model.recipe.data, corpus, earlier)
+    trainer.branch(checkpoint)
+    step, cursor = checkpoint.progress.step, checkpoint.progress.cursor
+    return Parent(run=str(folder.path), step=step, cursor=cursor, digest=checkpoint.weights.digest(), data=earlier)
+
+
+def require_unseen(data: DataSettings, corpus: Corpus, earlier: Iterable[DataSettings]) -> None:
+    """Refuse a branch that holds out text which its weights were trained on, as far as that text can still be read."""
+    for then in earlier:
+        leaks = then.source == data.source and then.holdout < data.holdout
+        if then != data and not leaks:
+            with suppress(InputError):
+                trained_on = load_corpus(then.model_copy(update={"reverse": data.reverse})).train
+                leaks = (repeats(trained_on, corpus.held_out) & ~repeats(corpus.train, corpus.held_out)).mean() > 0.1
+        if leaks:
+            raise InputError(
+                f"this branch would hold out text that its parent was trained on, from {', '.join(then.source)}. "
+                "Keep the parent's data.holdout, or end data.source with new text"
+            )
 
 
 def _finish(
@@ -164,6 +176,7 @@ def _finish(
     resumption: Resumption | None = None,
 ) -> Result:
     val_ce = train_until(trainer, corpus, folder, watch, until)
+    val_ce = held_out_loss(trainer, corpus) if val_ce is None else val_ce
     if not folder.checkpoints():  # a run of no steps
         folder.save(trainer.checkpoint(), keep=1)
     result = Result(
@@ -174,7 +187,7 @@ def _finish(
         bytes_seen=trainer.progress.bytes_seen,
         parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
         train_seconds=trainer.progress.train_seconds,
-        val_ce=held_out_loss(trainer, corpus) if val_ce is None else val_ce,
+        val_ce=val_ce,
         **asdict(corpus.baselines),
         resumed_from=resumption.step if resumption else None,
         changes=tuple(resumption.changes) if resumption else (),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from atomcore.probes.base import Metric
 from atomcore.probes.running import Probes
 from atomcore.recipe.schema import Recipe
 from atomcore.recipe.validation import validated
-from atomcore.runs.running import branch, branch_from_run
+from atomcore.runs.folder import Parent
+from atomcore.runs.running import branch, fingerprint, require_unseen
 from atomcore.studies.jobs import RUN_METRICS, Job
 from atomcore.studies.spec import Arm, Study
 from atomcore.training.trainer import Trainer
@@ -31,6 +33,7 @@ class Fitted:
     """Those of the study's metrics that it has."""
     identity: str
     """A hash of all that decides its bits, the seed aside."""
+    start: Parent | None
 
 
 class Design:
@@ -44,9 +47,9 @@ class Design:
         self.fitted: dict[Arm, Fitted] = {}
         for arm in study.arms:
             self._fit(arm)
-        for name in (name for name in study.settings.metrics if name not in self._offered):
+        if missing := [name for name in study.settings.metrics if name not in self._offered]:
             others = (f"{probe}.…" for probe in self._probes.registry.entries)
-            raise InputError(f"metrics: {unknown('metric', name, [*self._offered, *others])}")
+            raise InputError(f"metrics: {unknown('metric', missing[0], [*self._offered, *others])}")
         self.metrics = {name: self._offered[name] for name in study.settings.metrics}
         for arm, control in study.comparisons:
             if self.fitted[arm].corpus.held_out.checksum() != self.fitted[control].corpus.held_out.checksum():
@@ -61,8 +64,8 @@ class Design:
                     self._corpora[key] = load_corpus(plan.recipe.data)
                 corpus = self._corpora[key]
                 start = _rehearse(plan, corpus, parent or arm.parent)
-                identity = _hash(plan.recipe.decisive(), corpus.checksum, start)
-                self.fitted[arm] = Fitted(plan, corpus, self._metrics(plan, corpus), identity)
+                identity = _hash(fingerprint(plan.recipe, corpus, start), parent and parent.identity)
+                self.fitted[arm] = Fitted(plan, corpus, self._metrics(plan, corpus), identity, start)
             except InputError as error:
                 raise InputError(f"the arm {arm.name}: {error}") from error
         return self.fitted[arm]
@@ -82,6 +85,7 @@ class Design:
             {arm.name: (fitted.identity, fitted.plan.versions) for arm, fitted in self.fitted.items()},
             sorted((arm.name, control.name) for arm, control in study.comparisons),
             study.seeds,
+            version("torch"),
             study.settings.model_dump(include={"metrics", "stop_early"}),
             self._probes.settings(),
         )
@@ -101,6 +105,7 @@ class Design:
                     recipe=fitted.plan.recipe.plain() | {"seed": seed},
                     corpus=fitted.corpus.checksum,
                     parent=jobs[arm.parent, seed].folder if isinstance(arm.parent, Arm) else arm.parent,
+                    parent_digest=fitted.start.digest if fitted.start else None,
                     plugins=self._plugins,
                     probes=sorted({name.partition(".")[0] for name in fitted.metrics.keys() - RUN_METRICS}),
                     probe_settings=self.study.probes.plain() or {},
@@ -109,22 +114,14 @@ class Design:
         return jobs
 
 
-def _rehearse(plan: Plan, corpus: Corpus, parent: Fitted | Arm | Path | None) -> Any:
-    """Set a run up and throw it away. Returns what identifies the weights that it starts from."""
+def _rehearse(plan: Plan, corpus: Corpus, parent: Fitted | Arm | Path | None) -> Parent | None:
+    """Set a run up and throw it away. If it branches from a run outside the study, returns where it starts."""
     with exact(plan.recipe.train):
         trainer = Trainer(plan, corpus.train)
         if isinstance(parent, Fitted):
-            branch(
-                trainer,
-                Trainer(parent.plan, parent.corpus.train).checkpoint(),
-                parent.plan.recipe.plain(),
-                "its parent",
-            )
-            return parent.identity
-        if isinstance(parent, Path):
-            start = branch_from_run(trainer, parent)
-            return start.digest, start.cursor
-    return None
+            require_unseen(plan.recipe.data, corpus, [parent.plan.recipe.data])
+            trainer.branch(Trainer(parent.plan, parent.corpus.train).checkpoint())
+        return branch(trainer, corpus, parent) if isinstance(parent, Path) else None
 
 
 def _hash(*parts: Any) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from atomcore.recipe.document import Node, Origin
 from atomcore.studies.design import Design
 from atomcore.studies.jobs import Measured
 from atomcore.studies.spec import Arm
@@ -58,6 +57,8 @@ class ArmSummary:
     failures: list[str]
     parameters: int | None
     train_seconds: float | None
+    overlap: float
+    """The share of held-out passages that also stand in its training text."""
     changes: dict[str, Any]
     """Where its recipe differs from that of what it is held against."""
     runs: list[str]
@@ -176,6 +177,7 @@ def summarise(
         failures=failures,
         parameters=int(first.metrics["parameters"]) if first else None,
         train_seconds=fmean(run.metrics["train_seconds"] for run in runs.values()) if runs else None,
+        overlap=design.fitted[arm].corpus.baselines.overlap,
         changes=dict(sorted(changes.items())),
         runs=folders,
         prompt=first.prompt if first else "",
@@ -185,6 +187,5 @@ def summarise(
 
 def _flat(design: Design, arm: Arm) -> dict[str, Any]:
     recipe = design.fitted[arm].plan.recipe
-    flat = {key: node.plain() for key, node in Node.of(recipe.plain(), Origin("")).leaves()}
     start = {} if arm.parent is None else {"from": arm.parent.name}
-    return flat | start | {f"levers.{name}": "on" for name in recipe.levers}
+    return recipe.flat() | start | {f"levers.{name}": "on" for name in recipe.levers}

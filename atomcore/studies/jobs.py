@@ -16,7 +16,7 @@ from atomcore.probes.base import Metric
 from atomcore.probes.running import Probes
 from atomcore.recipe.document import Node, Origin
 from atomcore.recipe.schema import DataSettings
-from atomcore.runs.folder import RunFolder
+from atomcore.runs.folder import RunFolder, find_run
 from atomcore.runs.loop import Watch
 from atomcore.runs.running import resume, start
 from atomcore.runs.trained import Trained
@@ -54,6 +54,8 @@ class Job(BaseModel):
     corpus: str
     """Its checksum."""
     parent: Path | None
+    parent_digest: str | None
+    """What a parent outside the study was when the study began."""
     plugins: list[str]
     probes: list[str]
     probe_settings: dict[str, Any]
@@ -78,6 +80,10 @@ class Job(BaseModel):
         corpus = cached_corpus(plan.recipe.data.model_dump_json())
         if corpus.checksum != self.corpus:
             raise InputError(f"the corpus {', '.join(plan.recipe.data.source)} has changed since the study began")
+        if self.parent and self.parent_digest:
+            parent, path = find_run(self.parent)
+            if parent.load(path).weights.digest() != self.parent_digest:
+                raise InputError(f"{self.parent} has been trained further since the study began")
         if RunFolder(self.folder).holds_run():
             moved = {"data.source": plan.recipe.data.source}
             result = resume(self.folder, moved, plugins=self.plugins, watch=watch, until=self.until)

@@ -32,7 +32,7 @@ class Launcher(Protocol):
 
 class Local:
     def __init__(self, jobs: int | None) -> None:
-        self._jobs = jobs
+        self._jobs, self._closed = jobs, False
         self._workers: list[subprocess.Popen[str]] = []
         self._idle = [self._start()]  # it imports while the study is being validated
 
@@ -51,6 +51,8 @@ class Local:
         return self._workers[-1]
 
     def do(self, job: Job, report: Report) -> str | None:
+        if self._closed:
+            return "the study stopped"
         try:
             worker = self._idle.pop()
         except IndexError:
@@ -67,8 +69,11 @@ class Local:
         return f"its process died with status {worker.wait()}"
 
     def close(self) -> None:
+        self._closed = True
         for worker in self._workers:
             worker.terminate()
+            with suppress(OSError):  # a run on its last step outlives the signal, and then reads this
+                print(file=worker.stdin, flush=True)
         for worker in self._workers:
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(30)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from atomcore.display import jsonable, safe
+from atomcore.display import safe
 from atomcore.files import write_atomically, write_json
 from atomcore.studies import tables
 from atomcore.studies.findings import Comparison, Row, Runs
@@ -23,7 +23,7 @@ def write_reports(folder: Path, study: Study, comparison: Comparison, runs: Runs
         "Arms": tables.arm_table(comparison),
         "Budgets": tables.budget_table(comparison),
     }
-    write_json(folder / "report.json", jsonable(comparison))
+    write_json(folder / "report.json", comparison)
     write_atomically(folder / "report.csv", _csv(comparison.rows).encode("utf-8-sig"))
     sections = [f"## {title}\n\n{_markdown(table)}" for title, table in shown.items()]
     write_atomically(folder / "report.md", "\n".join([f"# {_escaped(study.name)}\n", *sections]).encode())

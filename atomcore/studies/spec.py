@@ -86,12 +86,17 @@ class Study:
         if not self._written:
             raise InputError(f"{self._parts['arms'].origin}: a study needs at least one arm")
         self._grid = _grid(self._parts["grid"])
+        self._runs = 0
         self._families: dict[str, list[Arm]] = {}
         self.arms = [arm for name in self._written for arm in self._family(name, ())]
         if len({arm.name for arm in self.arms}) < len(self.arms):
             raise InputError(f"{self._parts['arms'].origin}: two arms have one name, once the grid has multiplied them")
-        for key in (key for key in self._grid if not any(key in arm.point for arm in self.arms)):
-            raise InputError(f"{self._grid[key][0].origin}: grid: no arm has the lever of {key} on")
+        overridden = {key for layer in self._overrides for key, _ in layer.leaves()}
+        for key, values in self._grid.items():
+            if key in overridden:
+                raise InputError(f"{values[0].origin}: the grid sets {key}, so --set cannot")
+            if not any(key in arm.point for arm in self.arms):
+                raise InputError(f"{values[0].origin}: grid: no arm has the lever of {key} on")
         self.comparisons = [pair for name in self._written for pair in self._comparisons(name)]
         """Each arm with what it is held against."""
 
@@ -108,7 +113,7 @@ class Study:
                 parents = self._family(start.value, (*chain, name)) if is_arm else [start.origin.folder / start.value]
             own = Node(entries, self._written[name].origin)
             self._families[name] = [
-                arm for parent in parents for arm in self._multiplied(name, own, parent, len(parents))
+                arm for parent in parents for arm in self._multiplied(name, self._recipe(own, parent), parent)
             ]
         return self._families[name]
 
@@ -116,33 +121,34 @@ class Study:
         node = self._written[name]
         return {"extends": node} if isinstance(node.value, str) else node.mapping(f"the arm {name}")
 
-    def _multiplied(self, name: str, own: Node, parent: Arm | Path | None, siblings: int) -> list[Arm]:
-        common = Node(self._parts["common"].mapping("common"), self._parts["common"].origin)
-        entries = dict(own.value)
-        if (extends := entries.pop("extends", None)) or parent is None:
-            base = extends or self._parts["base"]
-            if base.value is None:
-                base = Node("control", base.origin)
-            tree = overlay(stack(Node({"extends": base}, base.origin) if isinstance(base.value, str) else base), common)
-        else:
-            tree = parent.tree if isinstance(parent, Arm) else overlay(stack(find_run(parent)[0].recipe()), common)
+    def _recipe(self, own: Node, parent: Arm | Path | None) -> Node:
+        """Its own recipe, its parent's or the base; then `common`, its own changes and the overrides."""
+        common, entries = Node(self._parts["common"].mapping("common"), self._parts["common"].origin), dict(own.value)
         for layer in (common, own, *self._overrides):
             if "seed" in layer.value:
                 raise InputError(f"{layer.value['seed'].origin}: a study sets each run's seed. List them under `seeds`")
-        tree = reduce(overlay, [Node(entries, own.origin), *self._overrides], tree)
-        inherited = parent.point if isinstance(parent, Arm) else {}
-        keys = [key for key in self._grid if key not in inherited and _applies(key, tree)]
-        arms = siblings * math.prod(len(self._grid[key]) for key in keys) + sum(map(len, self._families.values()))
-        if (runs := arms * len(self.seeds)) > self.settings.max_runs:
-            limit = self.settings.max_runs
-            raise InputError(
-                f"the study has at least {runs:,} runs, and its limit is {limit:,}. Raise it with max_runs"
+        if (extends := entries.pop("extends", None)) or parent is None:
+            base = extends or self._parts["base"]
+            is_inline = isinstance(base.value, dict)
+            tree = stack(
+                base if is_inline else Node({"extends": Node(base.value or "control", base.origin)}, base.origin)
             )
-        points = [
-            inherited | dict(zip(keys, at, strict=True))
-            for at in product(*(range(len(self._grid[key])) for key in keys))
-        ]
-        return [Arm(self._label(name, point), self._at(tree, point), point, parent) for point in points]
+            tree = self._at(overlay(tree, common), parent.point if isinstance(parent, Arm) else {})
+        else:
+            tree = parent.tree if isinstance(parent, Arm) else overlay(stack(find_run(parent)[0].recipe()), common)
+        return reduce(overlay, [Node(entries, own.origin), *self._overrides], tree)
+
+    def _multiplied(self, name: str, tree: Node, parent: Arm | Path | None) -> list[Arm]:
+        """A branch stays at its parent's point of the grid, and is multiplied by the keys that are new to it."""
+        inherited = parent.point if isinstance(parent, Arm) else {}
+        sizes = {key: len(values) for key, values in self._grid.items() if key not in inherited and _applies(key, tree)}
+        self._runs += math.prod(sizes.values()) * len(self.seeds)
+        if self._runs > (limit := self.settings.max_runs):
+            raise InputError(
+                f"the study has at least {self._runs:,} runs, and its limit is {limit:,}. Raise it with max_runs"
+            )
+        points = [dict(zip(sizes, at, strict=True)) for at in product(*map(range, sizes.values()))]
+        return [Arm(self._label(name, inherited | at), self._at(tree, at), inherited | at, parent) for at in points]
 
     def _at(self, tree: Node, point: dict[str, int]) -> Node:
         return reduce(

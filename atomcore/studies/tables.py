@@ -26,10 +26,10 @@ def verdict_table(comparison: Comparison) -> Table:
 
 
 def arm_table(comparison: Comparison) -> Table:
-    return Table(("arm", "status", "parameters", "seconds a run"), [
+    return Table(("arm", "status", "parameters", "seconds a run", "held-out text seen in training"), [
         (
             arm.name, "; ".join([arm.status, *arm.failures]), "" if arm.parameters is None else f"{arm.parameters:,}",
-            "" if arm.train_seconds is None else f"{arm.train_seconds:.1f}",
+            "" if arm.train_seconds is None else f"{arm.train_seconds:.1f}", f"{arm.overlap:.0%}",
         )
         for arm in comparison.arms
     ])  # fmt: skip

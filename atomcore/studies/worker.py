@@ -36,12 +36,12 @@ def work() -> None:
             reported = time.monotonic()
             print(json.dumps([update.step, update.steps]), file=pipe, flush=True)
 
-    while True:
+    while (job := jobs.get()).strip():
         failure = None
         try:
-            Job.model_validate_json(jobs.get()).do(watch)
+            Job.model_validate_json(job).do(watch)
         except Interrupted:
-            os._exit(1)
+            return
         except (Exception, SystemExit) as error:
             failure = describe(error)
         print(json.dumps(failure), file=pipe, flush=True)

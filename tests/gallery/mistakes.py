@@ -98,6 +98,9 @@ class NearlyNeutral(Lever):
 
     neutral = {"rate": 0}
 
+    def build(self):
+        self.unused = nn.Parameter(torch.ones(1))
+
     @hook
     def retention(self):
         return 1 / (1 + self.settings.rate + 1e-6)

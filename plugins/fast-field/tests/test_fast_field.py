@@ -22,7 +22,7 @@ def text_of(seed, size, alphabet=b"\x00ab"):
 
 @pytest.fixture(scope="module")
 def model():
-    return trainer("bare").model
+    return trainer().model
 
 
 @given(st.integers(0, 999), ORDERS, st.integers(1, 60), st.integers(1, 79))
