@@ -1,9 +1,10 @@
-"""The time of a training step, as ratios of things that take turns in one process.
+"""The time of a training step and of a sampled byte. Ratios are of things that take turns in one process.
 
 python benchmarks/steps.py
 """
 
-import resource
+import cProfile
+import pstats
 import statistics
 import time
 from collections.abc import Callable
@@ -12,17 +13,18 @@ from functools import partial
 import torch
 from peers import Lstm, stepper
 
-from atomcore import load_corpus
+from atomcore import Sampling, continuations, load_corpus
 from atomcore.levers.plan import resolve
 from atomcore.model.numerics import exact
 from atomcore.training.trainer import Trainer
 
 COSTS = {"slow-readout": "spectrum", "readout-fix": "control", "cap-fold": "control"}
+SIZES = {"train.lanes": (1, 8, 64, 512), "train.ticks": (8, 128, 512), "field.modes": (4, 128)}
 Step = Callable[[], object]
 
 
 def trainer(recipe: str, *overrides: str) -> Trainer:
-    plan = resolve(recipe, ["data.source=tinyshakespeare", "train.steps=1e6", *overrides])
+    plan = resolve(recipe, ["data.source=tinyshakespeare", "train.steps=1e4", *overrides])
     return Trainer(plan, load_corpus(plan.recipe.data).train)
 
 
@@ -33,24 +35,40 @@ def seconds(step: Step, repeats: int = 5) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def ratio(one: Step, other: Step, turns: int = 40) -> str:
+def ratio(one: Step, other: Step, turns: int = 30, repeats: int = 5) -> str:
     """How many times as long `one` takes: the median of the turns, and their quartiles."""
-    seconds(one), seconds(other)
-    pairs = [(seconds(one), seconds(other)) for _ in range(turns)]
+    pairs = [(seconds(one, repeats), seconds(other, repeats)) for _ in range(turns + 1)][1:]
     low, median, high = statistics.quantiles([a / b for a, b in pairs])
     times = " / ".join(f"{1e3 * statistics.median(each):.1f}" for each in zip(*pairs, strict=True))
     return f"{median:.2f} ({low:.2f} to {high:.2f}; {times} ms)"
 
 
+def bookkeeping(step: Step) -> float:
+    """The share of a step that is spent in the core's own Python, which the profiler itself inflates."""
+    with cProfile.Profile() as profile:
+        seconds(step, 50)
+    functions = pstats.Stats(profile).stats  # type: ignore[attr-defined]
+    ours = ("levers", "flow.py", "model.py", "trainer.py", "functools", "contextlib", "dataclasses")
+    return sum(times[2] for (file, _, _), times in functions.items() if any(map(file.__contains__, ours))) / sum(
+        times[2] for times in functions.values()
+    )
+
+
 def main() -> None:
     recipe = resolve("control", ["data.source=tinyshakespeare"]).recipe
     with exact(recipe.train):
-        text = torch.tensor(load_corpus(recipe.data).train.bytes).long()
+        text, control = torch.tensor(load_corpus(recipe.data).train.bytes).long(), trainer("control")
         lstm = partial(stepper(Lstm(128), text, recipe.train.lanes, recipe.train.ticks), 3e-3)
-        print("bytes/s, control over a 128-wide LSTM:", ratio(lstm, trainer("control").step))
-        print(f"peak memory so far: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+        print("bytes/s, control over a 128-wide LSTM:", ratio(lstm, control.step))
+        print(f"hook dispatch and bookkeeping: {bookkeeping(control.step):.1%} of a step")
+        sample = partial(continuations, control.model, [b"\n"], [Sampling(temperature=0.8)], 1000)
+        print(f"sampling, one lane: {1000 / statistics.median(seconds(sample, 1) for _ in range(7)):,.0f} bytes/s")
         for lever, base in COSTS.items():
             print(f"a step, {lever} over {base}:", ratio(trainer(lever).step, trainer(base).step))
+        for base in ("control", "fast"):
+            usual = trainer(base).step
+            for change in (f"{key}={size}" for key, sizes in SIZES.items() for size in sizes):
+                print(f"a step of {base}, {change} over its default:", ratio(trainer(base, change).step, usual, 3, 2))
 
 
 if __name__ == "__main__":

@@ -92,6 +92,11 @@ def test_the_split_moves_only_to_keep_a_dialogue_whole():
     assert held_out((exchange * 3 + "\n") * 14).strip() == (exchange * 3).strip()
 
 
+def test_a_limit_keeps_the_start_and_holds_out_the_end_of_that():
+    corpus = load_corpus(DataSettings(source=str(write("a.bin", bytes(range(200)))), format="bytes", limit=100))
+    assert corpus.held_out.bytes.tolist() == list(range(90, 100))
+
+
 def test_reversing_reverses_each_split():
     forward, backward = load_corpus(DataSettings()), load_corpus(DataSettings(reverse=True))
     assert backward.held_out.bytes.tobytes() == forward.held_out.bytes.tobytes()[::-1]

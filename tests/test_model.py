@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from support import block_of, next_flow, trainer
 
 from atomcore import NO_BYTE, Lever, hook, scan
+from atomcore.training.loss import training_loss
 
 TEXTS = b"to be, or not to be: that", b"is the question. Whether "
 RESETS = [(7, 1), (12, 0), (13, 0)]
@@ -127,6 +128,17 @@ def test_a_gain_means_the_same_whether_or_not_it_varies_by_position():
         return next_flow(trainer("control", {"levers.gain": True}, [kind])).field
 
     torch.testing.assert_close(field(1, 1, 16, 1), field(16, 1))
+
+
+@pytest.mark.parametrize("recipe", ["bare", "slow-memory", "readout-fix", "cap-fold", "trie-fold", "lstm", "fast"])
+def test_every_tensor_of_a_step_is_made_on_the_runs_device(recipe):
+    """As near as a CPU gets to a second device: one made on the default lands on `meta`, and raises."""
+    made = trainer(recipe, steps=2)
+    block = made.batches.block(0)
+    with torch.device("meta"):
+        flow = made.model(block, made.state)
+        sum(training_loss(flow, made.model.hooks).parts.values()).backward()
+        assert {value.device.type for value in flow.end().values()} == {"cpu"}
 
 
 def test_state_carries_from_block_to_block():

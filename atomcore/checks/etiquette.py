@@ -37,6 +37,11 @@ def global_draws(where: str) -> Iterator[None]:
         )
 
 
+def _edits(tensor: Tensor) -> int:
+    """How often torch has seen a tensor edited. That also catches an edit that leaves the values as they were."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 class _Loans:
     """The tensors that a hook was given, as they were when it got them."""
 
@@ -45,13 +50,13 @@ class _Loans:
 
     def lend(self, name: str, value: Any) -> Any:
         for path, tensor in tensors(value):
-            self._lent.append((name + path, tensor, tensor._version, tensor.detach().clone()))
+            self._lent.append((name + path, tensor, _edits(tensor), tensor.detach().clone()))
         return value
 
     def edits(self) -> Iterator[tuple[str, float]]:
         for name, tensor, version, copy in self._lent:
             size = (tensor.detach().double() - copy.double()).nan_to_num(0).abs()
-            if tensor._version != version or size.any():
+            if _edits(tensor) != version or size.any():
                 yield name, size.max().item()
 
 

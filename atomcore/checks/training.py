@@ -46,7 +46,13 @@ def held_out(bench: Bench) -> str:
 def _train_on(bench: Bench, path: Path, content: bytes) -> tuple[Trace, int]:
     path.write_bytes(content)
     kind = "bytes" if bench.small.recipe.data.format == "bytes" else "text"
-    data = {"source": path, "format": kind, "encoding": "utf-8", "holdout": min(0.5, 1000 / len(content))}
+    data = {
+        "source": path,
+        "format": kind,
+        "encoding": "utf-8",
+        "limit": None,
+        "holdout": min(0.5, 1000 / len(content)),
+    }
     plan = bench.changed(bench.small, {"data": data})
     corpus = load_corpus(plan.recipe.data)
     seed_globals()

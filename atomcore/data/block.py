@@ -71,7 +71,7 @@ class Block:
     @cached_property
     def reset_ticks(self) -> frozenset[int]:
         """The ticks at which any lane resets."""
-        return frozenset(tick for tick, any_lane in enumerate(self.resets.any(1).tolist()) if any_lane)
+        return frozenset(self.resets.cpu().numpy().nonzero()[0].tolist())
 
     @cached_property
     def continues(self) -> Tensor:

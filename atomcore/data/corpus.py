@@ -36,14 +36,14 @@ class Corpus:
 
 def read_text(settings: DataSettings) -> Text:
     """All of `settings.source`, with nothing held out."""
-    text = _read(settings).text()
+    text = _read(settings).text()[: settings.limit]
     return text.reversed() if settings.reverse else text
 
 
 def load_corpus(settings: DataSettings) -> Corpus:
     """Read `settings.source` and hold out its end."""
     reader = _read(settings)
-    text = reader.text()
+    text = reader.text()[: settings.limit]
     cut = int(len(text) * (1 - settings.holdout))
     for dialogue in reader.dialogues:
         if dialogue[0] < cut < dialogue[1]:

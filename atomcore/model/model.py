@@ -19,6 +19,7 @@ from atomcore.levers.specs import TRAINING_ONLY
 from atomcore.model.allocation import AllocationGuard
 from atomcore.model.core import Atoms, Surface, evolution
 from atomcore.model.flow import CONSOLIDATION, Flow, State
+from atomcore.model.numerics import one_tick_at_a_time
 from atomcore.seeds import derive_seed
 
 
@@ -104,7 +105,7 @@ class Model(nn.Module):
         self.begin(phase, outer.step)
         self.without = tuple(without)
         try:
-            with torch.no_grad():
+            with one_tick_at_a_time() if phase == "generate" else torch.no_grad():
                 yield
         finally:
             self.without = ()

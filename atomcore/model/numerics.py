@@ -44,6 +44,16 @@ def exact(train: TrainSettings) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def one_tick_at_a_time() -> Iterator[None]:
+    """On tensors of one tick, oneDNN and autograd's bookkeeping cost more than the sums do."""
+    read, write = _attribute(torch.backends.mkldnn, "enabled")
+    with ExitStack() as stack, torch.inference_mode():
+        stack.callback(write, read())
+        write(False)
+        yield
+
+
 def _attribute(owner: Any, name: str) -> tuple[Any, Any]:
     return lambda: getattr(owner, name), lambda value: setattr(owner, name, value)
 

@@ -18,6 +18,7 @@ class DataSettings(Settings):
     source: list[Annotated[str, Field(min_length=1)]] = Field(
         ["dialogues"], min_length=1, description="A file, a folder, a name, or a list of them."
     )
+    limit: int | None = Field(None, ge=1, description="Use only this many bytes, from the start of the corpus.")
     holdout: float = Field(0.1, gt=0, lt=1, description="Share of the corpus, at its end, that is held out.")
     format: Literal["auto", "text", "chat", "bytes"] = Field(
         "auto", description="`auto` reads `.jsonl` files as chat and others as text. `bytes` takes files as they are."

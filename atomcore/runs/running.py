@@ -154,7 +154,7 @@ def branch(trainer: Trainer, corpus: Corpus, run: str | Path) -> Parent:
 def require_unseen(data: DataSettings, corpus: Corpus, earlier: Iterable[DataSettings]) -> None:
     """Refuse a branch that holds out text which its weights were trained on, as far as that text can still be read."""
     for then in earlier:
-        leaks = then.source == data.source and then.holdout < data.holdout
+        leaks = (then.source, then.limit) == (data.source, data.limit) and then.holdout < data.holdout
         if then != data and not leaks:
             with suppress(InputError):
                 trained_on = load_corpus(then.model_copy(update={"reverse": data.reverse})).train

@@ -79,7 +79,10 @@ def evaluate(
     if data is None:
         text, lead = trained.corpus.held_out, trained.corpus.train
     else:
-        text, lead = read_text(trained.recipe.data.model_copy(update={"source": [str(data)]})), Text.of(b"\n")
+        text, lead = (
+            read_text(trained.recipe.data.model_copy(update={"source": [str(data)], "limit": None})),
+            Text.of(b"\n"),
+        )
         if len(text) == 0:
             raise InputError(f"{data} has 0 bytes, and scoring needs at least 1")
     with exact(trained.recipe.train):

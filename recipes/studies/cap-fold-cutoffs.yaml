@@ -1,9 +1,9 @@
-# Is there a spike at mass_min 10, as the source saw? 25 runs of 20 epochs each, as in cap-fold.yaml.
+# Is there a spike at mass_min 10, as the source saw? The model and budget are those of cap-fold.yaml.
 base: ../lstm.yaml
 common:
-  data: {source: tinyshakespeare}
-  train: {steps: 2500, lanes: 256, lr: 3e-3, optimizer: rmsprop, threads: 1, eval_every: 500, save_every: 0}
-  levers: {cap_fold: {mix: 1}}
+  data: {source: tinyshakespeare, limit: 100_000}
+  train: {steps: 1200, lanes: 32, lr: 1e-2, optimizer: rmsprop, threads: 1, eval_every: 200}
+  levers: {lstm: {width: 128, embedding: 32}, cap_fold: {mix: 1}}
 control: mass-10
 arms:
   mass-2: {levers: {cap_fold: {mass_min: 2}}}

@@ -1,9 +1,10 @@
 # Does cap folding help a model that overfits, and does that depend on the optimizer?
-# 40 runs of 20 epochs each: add --set train.device=cuda where there is a GPU.
+# A run is 14 epochs of 90 kB, so that it overfits within seconds.
 base: ../lstm.yaml
 common:
-  data: {source: tinyshakespeare}
-  train: {steps: 2500, lanes: 256, lr: 3e-3, threads: 1, eval_every: 250, save_every: 0}
+  data: {source: tinyshakespeare, limit: 100_000}
+  train: {steps: 1200, lanes: 32, lr: 1e-2, threads: 1, eval_every: 200}
+  levers: {lstm: {width: 128, embedding: 32}}
 control: off
 arms:
   off: {}

@@ -30,7 +30,7 @@ class NgramCounts(Lever):
     """
 
     class Settings(Lever.Settings):
-        orders: Orders = Field([3, 4, 5, 7], description="Lengths of context, up to 8.")
+        orders: Orders = Field([2, 3, 4, 5, 6, 8], description="Lengths of context, up to 8.")
         limit: int = Field(2_000_000, ge=2, description="Bytes to count, at most, from the end of the training text.")
 
     lookback = LONGEST
