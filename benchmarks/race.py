@@ -34,7 +34,7 @@ OURS = {
 
 
 def ours(recipe: str, overrides: list[str], corpus: Corpus) -> tuple[float, float, float]:
-    """Seconds, set-up included; held-out loss; and that loss scored cold, on windows of 256 with nothing before them."""
+    """Seconds, set-up included; held-out loss; and that loss scored cold, on bare windows of 256 bytes."""
     plan = resolve(recipe, overrides)
     with exact(plan.recipe.train):
         trainer = Trainer(plan, corpus.train)
@@ -69,7 +69,7 @@ def peer(
     return curve
 
 
-def lstm(train: torch.Tensor, held_out: torch.Tensor, budget: float, lanes: int = 32, peak: float = 8e-3) -> Curve:
+def lstm(train: torch.Tensor, held_out: torch.Tensor, budget: float, lanes: int = 32, peak: float = 2e-2) -> Curve:
     model = Lstm(256, 64).to(train.device)
     return peer(
         stepper(model, train, lanes, 32),

@@ -48,7 +48,7 @@ def test_chat_is_rendered_in_the_role_frame():
     text = read(f"{chat(*first)}\n{chat(*second)}\n", "chat.jsonl")
     assert text.bytes.tobytes().decode() == "Utilisateur: Qui ?\nAssistant: Moi.\nUtilisateur: Où ?\nAssistant: Ici.\n"
     assert (text.starts.tolist(), replies(text)) == ([0, 35], ["Moi.\n", "Ici.\n"])
-    untidy = f"\ufeff{chat(('system', 'Sois bref.'), *first, id=1)}\r\n\r\n{chat(*second)}"
+    untidy = f"\ufeff{chat(('system', 'Sois bref.'), *first, id=1)}\r\n\r\n{chat(*second).replace('user', 'User')}"
     assert read(untidy, "CHAT.JSONL").checksum() == text.checksum()
 
 

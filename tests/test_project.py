@@ -10,12 +10,16 @@ from pathlib import Path
 
 import pytest
 import reference
-from support import ROOT, SET_SMALL, cli, write
+from support import ROOT, SET_SMALL, cli, real_corpus, write
 
 import atomcore
 from atomcore import shipped
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def follow(page):
@@ -37,6 +41,14 @@ def test_the_tutorial_works_from_a_file_to_an_installed_plugin():
     assert any("word_leak.retention draws from torch's global generator" in output for output in outputs)
     write("word-leak/atomcore_word_leak/__init__.py", Path("word_leak.py").read_text("utf-8"))
     assert "1 passed" in install_and_test("word-leak")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if page.stem != "writing-a-lever"], ids=name_of)
+def test_every_other_command_in_the_docs_runs(page):
+    if "tinyshakespeare" in page.read_text("utf-8"):
+        real_corpus("tinyshakespeare.txt")
+    assert all(done.out for done in follow(page))
 
 
 def test_a_new_plugin_passes_as_written():
@@ -62,7 +74,7 @@ def test_the_generated_pages_are_up_to_date():
         assert path.read_text("utf-8") == text, "run `make docs`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -143,6 +143,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("extends: recipe.yaml", "in a circle.*recipe.yaml -> recipe.yaml"),
         ("extends: gone.yaml", "does not exist: recipe.yaml -> gone.yaml"),
         ("seed: !!python/object/apply:os.getcwd []", "tag .* is not allowed"),
+        ("seed:\xa01\ntrain: {}\nlevers: {}", "no-break spaces"),
         ("- a list", "must be a mapping"),
         pytest.param("#" * 1_000_001, "over 1,000,000 bytes", id="large"),
         pytest.param(BOMB, "expands past 100,000", id="aliases"),

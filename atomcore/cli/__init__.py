@@ -1,6 +1,7 @@
 """The `atomcore` command. Each subcommand is a thin shell over a public function, whose call imports torch."""
 
 import errno
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import entry_points, version
@@ -32,7 +33,11 @@ def application(arguments: Sequence[str]) -> typer.Typer:
         app.add_typer(module.app)
     for point in entry_points(group="atomcore.commands"):
         # A plugin's commands are imported only when they are asked for.
-        commands = point.load() if point.name in arguments[:1] else typer.Typer(help=f"Commands of {point.module}.")
+        commands = (
+            point.load()
+            if point.name in arguments[:1]
+            else typer.Typer(help=f"Added by {point.dist and point.dist.name}.")
+        )
         app.add_typer(commands, name=point.name)
     return app
 
@@ -40,6 +45,9 @@ def application(arguments: Sequence[str]) -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     given = sys.argv[1:] if arguments is None else arguments
     rest = [argument for argument in given if argument != "--debug"]
+    for stream, errors in [(sys.stdout, "backslashreplace"), (sys.stdin, "surrogateescape")]:
+        if isinstance(stream, io.TextIOWrapper):  # a terminal's encoding need not have every character
+            stream.reconfigure(errors=errors)
     try:
         application(rest)(rest, prog_name="atomcore")
     except Exception as error:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from atomcore.data.text import Text
 from atomcore.errors import InputError
@@ -23,7 +23,9 @@ class _Part(BaseModel):
 
 
 class _Message(BaseModel):
-    role: Literal["user", "assistant", "system", "developer"]
+    role: Annotated[
+        Literal["user", "assistant", "system", "developer"], BeforeValidator(lambda role: str(role).strip().lower())
+    ]
     content: str | list[_Part]
 
     @property
@@ -68,7 +70,7 @@ class Reader:
         require_memory(2 * path.stat().st_size, f"the corpus {path}", "Use less text")
         kind = self._settings.format
         if kind == "auto":
-            kind = "chat" if path.suffix.lower() == ".jsonl" else "text"
+            kind = "chat" if path.suffix.lower() in (".jsonl", ".ndjson") else "text"
         try:
             {"text": self._add_text, "chat": self._add_chat, "bytes": self._add_bytes}[kind](path)
         except OSError as error:

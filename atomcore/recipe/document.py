@@ -131,6 +131,8 @@ class _Reader:
         except yaml.MarkedYAMLError as error:
             problem = ", ".join(filter(None, [error.context, error.problem]))
             fix = ". Use spaces, not tabs" if r"'\t'" in problem else ""
+            if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+                fix = ". The file has no-break spaces, as text copied from a page often does. Retype them"
             raise InputError(f"{self._origin(error.problem_mark)}: {problem}{fix}") from error
         except (yaml.YAMLError, ValueError, OverflowError) as error:
             raise InputError(f"{self.name}: {str(error).splitlines()[0]}. Is it YAML, saved as UTF-8?") from error

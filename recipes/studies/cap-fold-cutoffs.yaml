@@ -1,8 +1,8 @@
 # Is there a spike at mass_min 10, as the source saw? The model and budget are those of cap-fold.yaml.
 base: ../lstm.yaml
 common:
-  data: {source: tinyshakespeare, limit: 100_000}
-  train: {steps: 1200, lanes: 32, lr: 1e-2, optimizer: rmsprop, threads: 1, eval_every: 200}
+  data: {source: tinyshakespeare, limit: 40_000}
+  train: {steps: 1200, lanes: 32, lr: 2e-2, optimizer: rmsprop, threads: 1, eval_every: 200}
   levers: {lstm: {width: 128, embedding: 32}, cap_fold: {mix: 1}}
 control: mass-10
 arms:

@@ -16,7 +16,9 @@ class _Spread(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, field: Tensor, mean: Tensor) -> Tensor:
         centred = field - mean[:, :, None]
-        spread = ((centred * centred).mean(2) + 1e-12).sqrt()  # the floor keeps the gradient finite where modes agree
+        spread = (
+            (centred * centred).sum(2) / field.shape[2] + 1e-12
+        ).sqrt()  # the floor keeps the gradient finite where modes agree
         ctx.save_for_backward(centred, spread)
         return spread
 
