@@ -26,9 +26,9 @@ Curve = list[tuple[float, float]]
 
 PLAIN = ["levers.recall=off", "levers.ngram_counts=off", "levers.ngram_atoms={slots: 4096}"]
 OURS = {
-    "fast": ("fast", [], (4, 8, 16, 32, 64, 256)),
-    "fast without recall": ("fast", ["levers.recall=off"], (4, 8, 16, 32, 64, 256)),
-    "fast without recall or counts": ("fast", PLAIN, (64, 128, 256, 512, 1024)),
+    "fast": ("fast", [], (8, 16, 32, 64, 256)),
+    "fast without recall": ("fast", ["levers.recall=off"], (8, 16, 32, 64, 256)),
+    "fast without recall or counts": ("fast", PLAIN, (128, 256, 512, 1024)),
     "best": ("best", [], (None,)),
 }
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from atomcore.data.block import Block
-from atomcore.model.graphs import replayed
 
 
 def scan(block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None = None) -> Tensor:
@@ -77,8 +76,6 @@ class _Scan(torch.autograd.Function):
 def _run(loop: Callable[..., None], block: Block, values: Tensor, *others: Tensor | None) -> Tensor:
     """A loop works in place on one copy of its input, so that a tick is one kernel on memory that is at hand."""
     continues = block.continues.view(*values.shape[:2], *[1] * (values.ndim - 2))
-    if values.is_cuda:  # a graph is the same for every block, so it masks every tick
-        return replayed(loop, values, continues, *others)
     values = values.clone(memory_format=torch.contiguous_format)
     loop(values, [continues[tick] if tick in block.reset_ticks else None for tick in range(block.ticks)], *others)
     return values
