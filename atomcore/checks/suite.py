@@ -136,16 +136,11 @@ class _Suite:
             second = pool.submit(in_fresh_processes, trainings, 2)
             findings = [self._in_process(bench, names) for bench, names in work]
             imported = dict(zip(levers, first.result(), strict=False))
+        detaching = [finding for found in findings for (_, title), finding in found.items() if title == "detach"]
+        tainted = any(imported.values()) or any(finding.status == "failed" for finding in detaching)
+        traces = zip(first.result()[len(imports) :], second.result(), strict=True)
         outcomes: list[Outcome] = []
-        tainted = any(imported.values()) or any(
-            finding.status == "failed"
-            for found in findings
-            for (_, title), finding in found.items()
-            if title == "detach"
-        )
-        for (bench, names), found, *answers in zip(
-            work, findings, first.result()[len(imports) :], second.result(), strict=True
-        ):
+        for (bench, names), found, answers in zip(work, findings, traces, strict=True):
             found[RECIPE, "repeat"] = self.attempt(partial(_repeat, bench.full, answers, tainted))
             for name in names:
                 if failure := imported.get(name, {}).get("failure"):
@@ -200,19 +195,17 @@ def _repeat(plan: Plan, answers: Sequence[dict[str, Any]], tainted: bool) -> str
 
 
 def _outcomes(name: str, names: list[str], found: dict[tuple[str, str], _Finding], plan: Plan) -> Iterable[Outcome]:
+    """A lever's rows. A check of the whole recipe stands for each of its levers, unless it failed through another."""
     for title in ORDER:
         if (finding := found.get((name, title)) or found.get((RECIPE, title))) is None:
             continue
         shared = name != RECIPE and (name, title) not in found
-        exempting = [
-            each for each in (plan.classes if name == RECIPE else [name]) if title in plan.classes[each].exempt
-        ]
-        if name in exempting and title in MANDATORY:
-            yield Outcome(name, title, "failed", f"no lever can be exempt from {title}")
-        elif exempting and title not in MANDATORY and (name != RECIPE or finding.culprit in exempting):
-            yield Outcome(
-                name, title, "skipped", f"{exempting[0]} is exempt: {plan.classes[exempting[0]].exempt[title]}"
-            )
+        excused = finding.culprit if name == RECIPE else name
+        if excused and excused in plan.classes and (reason := plan.classes[excused].exempt.get(title)):
+            if title in MANDATORY:
+                yield Outcome(name, title, "failed", f"no lever can be exempt from {title}")
+            else:
+                yield Outcome(name, title, "skipped", f"{excused} is exempt: {reason}")
         elif shared and finding.culprit in names and finding.culprit != name:
             yield Outcome(name, title, "skipped", f"{finding.culprit} fails in this recipe first")
         else:

@@ -76,7 +76,32 @@ def _require_same_study(folder: Path, design: Design) -> None:
 
 
 def _conduct(design: Design, folder: Path, launcher: Launcher, watch: StudyWatch) -> Comparison:
-    arms, rule, jobs = design.study.arms, design.study.settings.stop_early, design.jobs(folder)
+    rule, jobs = design.study.settings.stop_early, design.jobs(folder)
+    tell = _teller(jobs, watch)
+    # The rule looks once every run has paused, so what it decides does not depend on which ran first.
+    paused = {key: job.paused(rule.at) for key, job in jobs.items() if rule and not isinstance(key[0].parent, Arm)}
+    failures = do_jobs(paused.values(), launcher, tell, {})
+    early = _measured(design, paused)
+    stopped = clearly_worse(design, early, rule.margin) if rule else set()
+
+    going_on = {key: job for key, job in jobs.items() if key[0] not in stopped}
+    failures = do_jobs(going_on.values(), launcher, tell, failures)
+    final = _measured(design, going_on)
+
+    reached = {arm: (early if arm in stopped else final)[arm] for arm in final}
+    summaries = {}
+    for arm, runs in reached.items():
+        folders = {seed: jobs[arm, seed].folder for seed in design.study.seeds}
+        summaries[arm] = summarise(design, arm, runs, arm in stopped, folders, failures)
+    rows = make_rows(design, final, early, stopped, {arm for arm in summaries if summaries[arm].failures})
+    budgets = make_budgets(design, reached)
+    comparison = Comparison(str(folder / "report.html"), not failures, rows, budgets, list(summaries.values()))
+    write_reports(folder, design.study, comparison, reached)
+    return comparison
+
+
+def _teller(jobs: Mapping[tuple[Arm, int], Job], watch: StudyWatch) -> Callable[[Job, Status], None]:
+    """Announce every run, and return what passes a job's status on for each arm that shares the job."""
     places = defaultdict(list)
     for (arm, seed), job in jobs.items():
         places[job.folder].append((arm.name, seed))
@@ -86,32 +111,12 @@ def _conduct(design: Design, folder: Path, launcher: Launcher, watch: StudyWatch
         for name, seed in places[job.folder]:
             watch(name, seed, status)
 
-    def measured(chosen: Mapping[tuple[Arm, int], Job]) -> Runs:
-        runs: dict[Arm, dict[int, Measured]] = {arm: {} for arm in arms}
-        for (arm, seed), job in chosen.items():
-            if run := job.measured():
-                runs[arm][seed] = run
-        return runs
+    return tell
 
-    # The rule looks once every run has paused, so what it decides does not depend on which ran first.
-    paused = {key: job.paused(rule.at) for key, job in jobs.items() if rule and not isinstance(key[0].parent, Arm)}
-    failures = do_jobs(paused.values(), launcher, tell, {})
-    early = measured(paused)
-    stopped = clearly_worse(design, early, rule.margin) if rule else set()
-    going_on = {key: job for key, job in jobs.items() if key[0] not in stopped}
-    failures = do_jobs(going_on.values(), launcher, tell, failures)
-    final = measured(going_on)
-    reached = {arm: (early if arm in stopped else final)[arm] for arm in arms}
-    summaries = []
-    for arm in arms:
-        folders = {seed: jobs[arm, seed].folder for seed in design.study.seeds}
-        reasons = [f"seed {seed}: {failures[path]}" for seed, path in folders.items() if path in failures]
-        status = "failed" if reasons else "stopped early" if arm in stopped else "done"
-        summaries.append(
-            summarise(design, arm, reached[arm], status, reasons, [f"runs/{path.name}" for path in folders.values()])
-        )
-    failed = {arm for arm, summary in zip(arms, summaries, strict=True) if summary.failures}
-    rows = make_rows(design, final, early, stopped, failed)
-    comparison = Comparison(str(folder / "report.html"), not failed, rows, make_budgets(design, reached), summaries)
-    write_reports(folder, design.study, comparison, reached)
-    return comparison
+
+def _measured(design: Design, jobs: Mapping[tuple[Arm, int], Job]) -> Runs:
+    runs: dict[Arm, dict[int, Measured]] = {arm: {} for arm in design.study.arms}
+    for (arm, seed), job in jobs.items():
+        if run := job.measured():
+            runs[arm][seed] = run
+    return runs

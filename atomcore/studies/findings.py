@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -164,8 +165,14 @@ def make_budgets(design: Design, runs: Runs) -> list[Budget]:
 
 
 def summarise(
-    design: Design, arm: Arm, runs: Mapping[int, Measured], status: str, failures: list[str], folders: list[str]
+    design: Design,
+    arm: Arm,
+    runs: Mapping[int, Measured],
+    stopped: bool,
+    folders: Mapping[int, Path],
+    failures: Mapping[Path, str],
 ) -> ArmSummary:
+    reasons = [f"seed {seed}: {failures[folder]}" for seed, folder in folders.items() if folder in failures]
     first = next(iter(runs.values()), None)
     control = next((other for one, other in design.study.comparisons if one is arm), arm)
     own, other = _flat(design, arm), _flat(design, control)
@@ -173,13 +180,13 @@ def summarise(
     changes |= {key: "off" for key in other.keys() - own.keys() if key.count(".") <= 1}
     return ArmSummary(
         name=arm.name,
-        status=status,
-        failures=failures,
+        status="failed" if reasons else "stopped early" if stopped else "done",
+        failures=reasons,
         parameters=int(first.metrics["parameters"]) if first else None,
         train_seconds=fmean(run.metrics["train_seconds"] for run in runs.values()) if runs else None,
         overlap=design.fitted[arm].corpus.baselines.overlap,
         changes=dict(sorted(changes.items())),
-        runs=folders,
+        runs=[f"runs/{folder.name}" for folder in folders.values()],
         prompt=first.prompt if first else "",
         sample=first.sample if first else "",
     )
