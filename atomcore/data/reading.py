@@ -121,7 +121,9 @@ class Reader:
             exchanges.append((line if asked < 0 else asked, end))
         # Exchanges with nothing between them are one dialogue, unless the file never puts anything between them.
         edges = [edge for edge, times in Counter(chain(*exchanges)).items() if times == 1]
-        self.dialogues += zip(edges[::2], edges[1::2], strict=True) if len(edges) >= 20 else exchanges
+        dialogues = zip(edges[::2], edges[1::2], strict=True) if len(edges) >= 20 else exchanges
+        # What fills half of a file is prose that happens to follow a marker.
+        self.dialogues += [(begin, end) for begin, end in dialogues if 2 * (end - begin) < len(self.content) - start]
 
     def _decoded(self, path: Path, whole_lines: bool = False) -> Iterator[bytes]:
         """A file as UTF-8 with no BOM and plain line ends, in chunks, so that it is never in memory twice."""
