@@ -71,7 +71,7 @@ def test_what_models_and_plugins_say_stays_text():
         ("run --out .", "not an empty folder"),
         ("run --plugin short.txt", "fails on import"),
         ("show ~nobody-here/a.yaml", "cannot read"),
-        pytest.param("eval " + "a" * 300, "too long", id="long name"),
+        pytest.param("run --out " + "a" * 300, "too long", id="long name"),
         ("resume gone", "is not a run"),
         ("eval run --segment 0", "at least 1"),
         ("sample run --temperature -1", "temperature: must be"),

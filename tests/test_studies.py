@@ -158,6 +158,7 @@ def test_jobs_never_oversubscribe_the_cores(monkeypatch):
         ("arms: {a: {}, b: {seed: 3}}", "sets each run's seed"),
         ("arms: {a: {from: b}, b: {from: a}}", "in a circle: a -> b -> a"),
         ("arms: {a: {}, b: {from: nowhere}}", "is not a run"),
+        pytest.param(f"arms: {{a: {{from: {'9' * 300}}}}}", "is not a run", id="long name"),
         ("arms: {a: {}, b: {from: a, field: {width: 4}}}", "the arm b: the saved weights have another shape"),
         ("arms: {a: {}, b: {levers: {field_leek: off}}}", "the arm b: study.yaml:1: .*field_leak"),
         ("arms: {a: {}, b: {train: {lanes: 9999}}}", "the arm b: .*too short"),

@@ -66,7 +66,7 @@ class RunFolder:
         self._checkpoints, self.result = self.path / "checkpoints", self.path / "result.json"
 
     def holds_run(self) -> bool:
-        return self._record.is_file()
+        return os.path.isfile(self._record)
 
     def require_free(self) -> None:
         if self.holds_run():
