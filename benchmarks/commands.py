@@ -11,12 +11,15 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 import atomcore
 from atomcore import shipped
+
+SIZES = (10**5, 10**6, 10**7, 10**8)
 
 
 def command(line: str) -> Any:
@@ -65,16 +68,20 @@ def recipes() -> None:
         command(f"run {path.stem} --set data.source={source} --set {length}")
 
 
-def sizes() -> None:
-    """The text is the Python source that is installed here, each distinct file once."""
-    roots = {sysconfig.get_path(name) for name in ("stdlib", "purelib")}
-    text = b"".join(
-        dict.fromkeys(path.read_bytes() for root in sorted(roots) for path in sorted(Path(root).rglob("*.py")))
-    )
-    text = text.decode(errors="ignore").encode("ascii", errors="ignore")
-    for size in (10**5, 10**6, 10**7, 10**8):
-        assert len(text) >= size
+def write_texts() -> None:
+    """The Python source that is installed here, each distinct file once."""
+    roots = sorted({sysconfig.get_path(name) for name in ("stdlib", "purelib")})
+    files = dict.fromkeys(path.read_bytes() for root in roots for path in sorted(Path(root).rglob("*.py")))
+    text = b"".join(files).decode("ascii", errors="ignore").encode()
+    assert len(text) >= max(SIZES)
+    for size in SIZES:
         Path(f"{size}.txt").write_bytes(text[:size])
+
+
+def sizes() -> None:
+    with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
+        pool.submit(write_texts).result()
+    for size in SIZES:
         print(f"       the table itself: {command(f'fold build {size}.txt --json')[1]['seconds']:.2f} s")
         for recipe in ("control", "fast"):
             command(f"run {recipe} --set data.source={size}.txt --set train.steps=1 --set data.holdout={1e4 / size}")
@@ -96,6 +103,6 @@ def studies() -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work, chdir(work):
-        for part in (commands, recipes, sizes, studies):
+        for part in (sizes, recipes, commands, studies):
             if part.__name__ in sys.argv or len(sys.argv) == 1:
                 part()

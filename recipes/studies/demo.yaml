@@ -1,4 +1,4 @@
-# Does a spectrum of leaks let the model answer from memory? About a minute on two cores.
+# Does a spectrum of leaks let the model answer from memory? Half a minute on two cores.
 base: ../control.yaml
 common:
   train: {steps: 400, lanes: 16, threads: 1, eval_every: 100}

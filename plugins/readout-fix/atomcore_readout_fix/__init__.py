@@ -1,12 +1,31 @@
 """A surface that reads more of the field."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from atomcore import Flow, Lever, Readout, hook
+
+
+class _Spread(torch.autograd.Function):
+    """The standard deviation over modes. Autograd would pass over the field eight times to get its gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, field: Tensor, mean: Tensor) -> Tensor:
+        centred = field - mean[:, :, None]
+        spread = (
+            (centred * centred).sum(2) / field.shape[2] + 1e-12
+        ).sqrt()  # the floor keeps the gradient finite where modes agree
+        ctx.save_for_backward(centred, spread)
+        return spread
+
+    @staticmethod
+    def backward(ctx: Any, from_spread: Tensor) -> tuple[Tensor, None]:
+        centred, spread = ctx.saved_tensors
+        return centred * (from_spread / (centred.shape[2] * spread))[:, :, None], None
 
 
 class ReadoutFix(Lever):
@@ -24,9 +43,7 @@ class ReadoutFix(Lever):
         self.skip_gate = nn.Parameter(torch.tensor(1.0))
 
     def features(self, flow: Flow) -> Tensor:
-        # mse_loss subtracts and squares in one pass. A variance has no gradient through its own mean.
-        squares = F.mse_loss(flow.field, flow.mean.detach()[:, :, None].expand_as(flow.field), reduction="none")
-        spread = (squares.sum(2) / self.modes + 1e-12).sqrt()  # the floor keeps the gradient finite where modes agree
+        spread = _Spread.apply(flow.field, flow.mean.detach())
         return self.norm(torch.cat([flow.mean, spread, flow.persistence, flow.atom], -1))
 
     @hook
