@@ -8,7 +8,7 @@ from support import SMALL, cli, run, snapshot, write
 import atomcore
 from atomcore import Lever, Metric, Probe, hook
 from atomcore.probes.base import mean_divergence
-from atomcore.probes.fitted import regress
+from atomcore.probes.fitted import Memory, regress
 
 QUICK = {"probes.memory.stretches": 32, "probes.linear.samples": 1024, "probes.context.samples": 64}
 TURNS = "Q: left\nA: red\nQ: right\nA: green é\nQ: up\nA: \x1b[2J\n"
@@ -57,6 +57,14 @@ def test_slow_modes_remember_a_prompt_and_a_scalar_leak_does_not():
     overrides = {"probes.memory": {"lags": [16], "stretches": 64}}
     slow, fast = (atomcore.probe(run(recipe).run, ["memory"], overrides).numbers for recipe in ("spectrum", "control"))
     assert slow["memory.slow.16"] > 0.9 and fast["memory.field.16"] < 0.35
+
+
+def test_memory_is_scored_on_stretches_that_it_was_not_fitted_to():
+    recipe = atomcore.Recipe()
+    corpus = atomcore.load_corpus(recipe.data)
+    (_, fitted), (_, scored) = Memory(Memory.Settings(), recipe, corpus, ["field"]).stretches()
+    assert corpus.baselines.overlap > 0.5 and (len(fitted), len(scored)) == (128, 64)
+    assert not {stretch[:16] for stretch in fitted} & {stretch[:16] for stretch in scored}
 
 
 def test_a_regression_is_scored_on_new_samples():

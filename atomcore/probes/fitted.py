@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
@@ -81,6 +81,7 @@ class Memory(Probe):
         stretches: int = Field(128, ge=2, description="Settings of each prompt to fit to. Half as many are scored.")
 
     _BEFORE = 32
+    _OPENING = 16
 
     def objection(self) -> str | None:
         needed = 2 * max(self._BEFORE, *self.settings.lags)
@@ -95,8 +96,7 @@ class Memory(Probe):
         return {f"{feature}.{lag}": metric for feature in self.features for lag in self.settings.lags}
 
     def measure(self, run: Trained) -> Mapping[str, float]:
-        fitted = self._features(run, self.corpus.train, self.settings.stretches)
-        scored = self._features(run, self.corpus.held_out, self.settings.stretches // 2)
+        fitted, scored = (self._features(run, *stretches) for stretches in self.stretches())
         prompts, numbers = len(self.settings.prompts), {}
         for name, inputs in fitted.items():
             labels = torch.arange(len(inputs), device=inputs.device) % prompts
@@ -104,10 +104,23 @@ class Memory(Probe):
             numbers[name] = (guesses == labels[: len(guesses)]).float().mean().item()
         return numbers
 
-    def _features(self, run: Trained, text: Text, count: int) -> dict[str, Tensor]:
+    def stretches(self) -> Iterator[tuple[list[bytes], list[bytes]]]:
+        """What comes before the prompts and what after: from the training split to fit to, then held out to score.
+
+        A regression can cancel a stretch that it was fitted to, and held-out text may repeat training text.
+        """
+        seen: set[bytes] = set()
+        count, size = self.settings.stretches, max(self._BEFORE, *self.settings.lags)
+        for text, share in [(self.corpus.train, count), (self.corpus.held_out, count // 2)]:
+            random = np.random.default_rng(0)
+            before, after = (_candidates(text, each, share, random) for each in (self._BEFORE, size))
+            after = sorted(after, key=lambda stretch: stretch[: self._OPENING] in seen)[:share]
+            seen.update(stretch[: self._OPENING] for stretch in after)
+            yield before[:share], after
+
+    def _features(self, run: Trained, before: list[bytes], after: list[bytes]) -> dict[str, Tensor]:
         """Each prompt between each pair of stretches, so that the stretches say nothing of the prompt."""
-        random, prompts = np.random.default_rng(0), [prompt.encode() for prompt in self.settings.prompts]
-        before, after = (_stretches(text, size, count, random) for size in (self._BEFORE, max(self.settings.lags)))
+        prompts = [prompt.encode() for prompt in self.settings.prompts]
         lanes, found, done = Lanes(run.model), dict[str, Tensor](), 0
         lanes.read([stretch + prompt for stretch in before for prompt in prompts])
         for lag in sorted(set(self.settings.lags)):
@@ -116,8 +129,8 @@ class Memory(Probe):
         return found
 
 
-def _stretches(text: Text, size: int, count: int, random: np.random.Generator) -> list[bytes]:
-    """Random stretches, within one dialogue where dialogues are long enough."""
+def _candidates(text: Text, size: int, count: int, random: np.random.Generator) -> list[bytes]:
+    """Twenty times `count` random stretches, with those that lie within one dialogue first."""
     starts = random.integers(0, len(text) - size, 20 * count)
     straddles = text.age(starts + size - 1) < size - 1
-    return [text.bytes[start : start + size].tobytes() for start in starts[straddles.argsort(kind="stable")[:count]]]
+    return [text.bytes[start : start + size].tobytes() for start in starts[straddles.argsort(kind="stable")]]
