@@ -1,7 +1,6 @@
 """The linear recurrence behind the field, with a backward pass that is the same recurrence run in reverse."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -44,11 +43,16 @@ def by_tick(keep: Tensor | None, drive: Tensor) -> Sequence[Tensor | None]:
 
 
 class _Scan(torch.autograd.Function):
+    """Each loop works in place on one copy of its input, so that a tick is one kernel on memory that is at hand."""
+
     @staticmethod
     def forward(
         ctx: Any, block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None
     ) -> Tensor:
-        states = _run(_forwards, block, drive, keep, mix, start)
+        states, state = drive.clone(memory_format=torch.contiguous_format), start
+        mixes = None if mix is None else mix.expand(block.lanes, -1, -1)
+        for tick, (out, kept) in enumerate(zip(states.unbind(), by_tick(keep, states), strict=True)):
+            state = advance(forget(block, tick, state), kept, out, mixes, out)
         ctx.block = block
         ctx.save_for_backward(keep, start, states, mix)
         return states
@@ -56,11 +60,14 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, from_states: Tensor) -> tuple[Tensor | None, ...]:
         block, (keep, start, states, mix) = ctx.block, ctx.saved_tensors
-        unmix = None if mix is None else mix.T.contiguous()
-        to_drive = _run(_backwards, block, from_states, keep, unmix)
+        unmix = None if mix is None else mix.T.contiguous().expand(block.lanes, -1, -1)
+        to_drive = from_states.clone(memory_format=torch.contiguous_format)
+        gradients, keeps = to_drive.unbind(), by_tick(keep, states)
+        for tick in range(block.ticks - 1, 0, -1):
+            _retreat(forget(block, tick, gradients[tick]), keeps[tick], unmix, gradients[tick - 1])
         to_keep = to_start = None
         if ctx.needs_input_grad[1]:
-            unmixed = to_drive if unmix is None else unmix @ to_drive
+            unmixed = to_drive if unmix is None else unmix[0] @ to_drive
             to_keep = torch.empty_like(states)
             torch.mul(unmixed[0], start, out=to_keep[0])
             torch.mul(unmixed[1:], states[:-1], out=to_keep[1:])
@@ -69,31 +76,8 @@ class _Scan(torch.autograd.Function):
             to_keep = to_keep.sum_to_size(keep.shape)
         if ctx.needs_input_grad[3]:
             to_start = torch.zeros_like(start)
-            _retreat(forget(block, 0, to_drive[0]), by_tick(keep, states)[0], unmix, to_start)
+            _retreat(forget(block, 0, gradients[0]), keeps[0], unmix, to_start)
         return None, to_keep, to_drive, to_start, None
-
-
-def _run(loop: Callable[..., None], block: Block, values: Tensor, *others: Tensor | None) -> Tensor:
-    """A loop works in place on one copy of its input, so that a tick is one kernel on memory that is at hand."""
-    continues = block.continues.view(*values.shape[:2], *[1] * (values.ndim - 2))
-    values = values.clone(memory_format=torch.contiguous_format)
-    loop(values, [continues[tick] if tick in block.reset_ticks else None for tick in range(block.ticks)], *others)
-    return values
-
-
-def _forwards(
-    states: Tensor, masks: Iterable[Tensor | None], keep: Tensor | None, mix: Tensor | None, state: Tensor
-) -> None:
-    mix = None if mix is None else mix.expand(len(state), -1, -1)
-    for out, mask, kept in zip(states.unbind(), masks, by_tick(keep, states), strict=True):
-        state = advance(state if mask is None else state * mask, kept, out, mix, out)
-
-
-def _backwards(gradients: Tensor, masks: Iterable[Tensor | None], keep: Tensor | None, unmix: Tensor | None) -> None:
-    unmix = None if unmix is None else unmix.repeat(gradients.shape[1], 1, 1)
-    ticks = list(zip(gradients.unbind(), masks, by_tick(keep, gradients), strict=True))
-    for (later, mask, kept), (earlier, _, _) in pairwise(reversed(ticks)):
-        _retreat(later if mask is None else later * mask, kept, unmix, earlier)
 
 
 def _retreat(later: Tensor, keep: Tensor | None, unmix: Tensor | None, earlier: Tensor) -> None:

@@ -38,7 +38,8 @@ class Optimizer:
         if kind in ("adamw", "adam"):
             adam = torch.optim.AdamW if kind == "adamw" else torch.optim.Adam
             split = [{"params": matrices, "weight_decay": decay}, {"params": vectors, "weight_decay": 0}]
-            self._torch: torch.optim.Optimizer = adam(split, betas=(train.beta1, train.beta2), fused=True)
+            parts = split if decay else [{"params": everything, "weight_decay": 0}]  # each part costs its own calls
+            self._torch: torch.optim.Optimizer = adam(parts, betas=(train.beta1, train.beta2), fused=True)
         elif kind == "rmsprop":
             self._torch = torch.optim.RMSprop(everything, alpha=train.beta2, foreach=True)
         elif kind == "sgd":
