@@ -15,6 +15,7 @@ class Fingerprint(Lever):
         size: int | None = Field(None, ge=1, description="Width of the projection; twice the field's by default.")
         hidden: int | None = Field(None, ge=1, description="Width of the network; four times the field's by default.")
 
+    replayable = True
     projection: Tensor
 
     def provides(self) -> Mapping[str, int]:

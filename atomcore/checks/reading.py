@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from atomcore.checks.subject import Bench
@@ -16,6 +19,9 @@ from atomcore.data.text import BYTES
 from atomcore.levers.hooks import Call
 from atomcore.levers.lever import Phase
 from atomcore.model.flow import State
+from atomcore.model.model import Model
+from atomcore.model.sampling import Lanes
+from atomcore.training.trainer import Trainer
 
 TOLERANCE = 1e-4
 """How far logits may be apart in `stream`, as a share of the greatest logit or of 1."""
@@ -116,7 +122,40 @@ def stream(bench: Bench) -> str:
     cause = "It remembers across a reset: use scan, block.segments or block.history."
     where = f"step {reader.step}: the text before a reset moves"
     size = max(size, _require_close(whole, fresh, lambda output: output[reset - ticks :, 0], limit, where, cause))
-    return f"logits agree to {size:.1g}, a tick at a time and across a reset; the tolerance is {limit:.1g}"
+    agreement = f"logits agree to {size:.1g}, a tick at a time and across a reset; the tolerance is {limit:.1g}"
+    return agreement + _replay(bench)
+
+
+def _replay(bench: Bench) -> str:
+    """Where every lever is `replayable`, fail unless a replay samples from the logits that the hooks give."""
+    trainer = Trainer(bench.small, bench.corpus.train)
+    if not trainer.model.replayable:
+        return ""
+    trainer.restore(bench.plain(bench.small).trainer.checkpoint())
+    text = bench.corpus.train.bytes[:96].tobytes()
+    replayed = _sampled_from(trainer.model, text)
+    trainer.model.replayable = False
+    if size := _distance(replayed, _sampled_from(trainer.model, text)):
+        raise Failed(
+            f"step {trainer.progress.step}: replaying a tick moves the logits by {size:.2g}. It draws at random, or "
+            "keeps state outside a LaneState, so it is not `replayable`."
+        )
+    return ". A replay gives the same bits"
+
+
+def _sampled_from(model: Model, text: bytes) -> Tensor:
+    """The logits that a sampler is offered, as it chooses the bytes of `text`."""
+    offered: list[Tensor] = []
+
+    def choose(logits: NDArray[np.float32]) -> int:
+        offered.append(torch.tensor(logits))
+        return text[len(offered)]
+
+    with model.frozen("generate"):
+        lanes = Lanes(model)
+        lanes.read([text[:1]])
+        list(islice(lanes.generate([choose]), len(text) - 1))
+    return torch.stack(offered)
 
 
 def _require_close(

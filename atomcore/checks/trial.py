@@ -36,6 +36,7 @@ def excerpt(recipe: Recipe) -> Corpus:
 
 
 def spy_on(model: Model, spy: Spy) -> None:
+    model.replayable = False  # a replay calls no hook
     for calls in model.hooks.values():
         for call in calls:
             call.function = partial(spy, call, call.function)

@@ -31,7 +31,7 @@ def run_field(model: Model, flow: Flow) -> tuple[Tensor, Tensor | None]:
     if not tick_hooks:
         field = scan(block, keep, drive, state, mix)
         # The cap is rare, so look for it once a block. The margin covers the rounding of a norm taken another way.
-        if torch.linalg.vector_norm(field.detach(), dim=(2, 3)).max().item() < 0.999 * limit:
+        if torch.linalg.vector_norm(field.detach(), dim=(2, 3)).amax() < 0.999 * limit:
             return field, None
     states, norms = [], []
     for tick, (kept, pushed) in enumerate(zip(by_tick(keep, drive), drive.unbind(), strict=True)):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from atomcore.data.block import NO_BYTE, Block
 from atomcore.data.text import BYTES, Text
 from atomcore.levers.hooks import blaming
-from atomcore.levers.lever import Clock, LaneState, Moment, Phase
+from atomcore.levers.lever import Clock, LaneState, Lever, Moment, Phase
 from atomcore.levers.plan import Plan
 from atomcore.levers.specs import TRAINING_ONLY
 from atomcore.model.allocation import AllocationGuard
@@ -53,6 +53,7 @@ class Model(nn.Module):
         self.field_state.key, self.persistence_state.key = "field", "persistence"
         self.term_owners = ["surface", *(call.lever.name for call in self.hooks["logits"])]
         self.lookback = max([1, *(lever.lookback for lever in assembly.levers)])
+        self.replayable = all(vars(type(lever)).get("replayable") for lever in self._acting())
         self.without: tuple[str, ...] = ()
         self.watched: tuple[str, ...] = ()
         """Features that are computed on every block, even if no term reads them, so that a probe finds them whole."""
@@ -83,8 +84,11 @@ class Model(nn.Module):
 
     def reads_corpus(self) -> bool:
         """Whether what the frozen model computes can depend on a lever's `prepare`."""
-        acting = {call.lever for hook, calls in self.hooks.items() if hook not in TRAINING_ONLY for call in calls}
-        return any(call.lever in acting for call in self.hooks["prepare"])
+        return any(call.lever in self._acting() for call in self.hooks["prepare"])
+
+    def _acting(self) -> set[Lever]:
+        """The levers that take part in what the frozen model computes."""
+        return {call.lever for hook, calls in self.hooks.items() if hook not in TRAINING_ONLY for call in calls}
 
     def prepare(self, text: Text | None) -> None:
         """Give levers the training split, and move to the device."""

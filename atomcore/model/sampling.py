@@ -1,17 +1,20 @@
 """Generate bytes from frozen weights, in one lane or many."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import Field
+from torch import Tensor
 
 from atomcore.data.block import Block
 from atomcore.data.text import BYTES
 from atomcore.errors import RunError
 from atomcore.model.flow import Flow, State
 from atomcore.model.model import Model
+from atomcore.model.replay import Replay
 from atomcore.settings import Settings
 
 _POSITIONS = 4096
@@ -29,33 +32,50 @@ class Sampler:
     """Chooses one lane's bytes, from a random stream of its own."""
 
     def __init__(self, sampling: Sampling) -> None:
-        self._sampling, self._random = sampling, np.random.default_rng(sampling.seed)
+        self._top_k, self._noise = sampling.top_k, _noise(sampling)
 
     def __call__(self, logits: NDArray[np.float32]) -> int:
-        temperature, top_k = self._sampling.temperature, self._sampling.top_k
-        scores: NDArray[np.floating] = logits
-        if temperature > 0:
-            scores = logits + temperature * self._random.gumbel(size=BYTES)
-            if top_k is not None:
-                scores[np.argsort(-logits, kind="stable")[top_k:]] = -np.inf
+        scores = logits + next(self._noise)
+        if self._top_k is not None:
+            scores[np.argsort(-logits, kind="stable")[self._top_k :]] = -np.inf
         byte = int(scores.argmax())
-        if np.isnan(scores[byte]):
+        if math.isnan(scores[byte]):
             raise RunError("the model's logits are not numbers")
         return byte
+
+
+def _noise(sampling: Sampling) -> Iterator[NDArray[np.float64]]:
+    """Rows of Gumbel noise. The greatest of the logits plus a row is a draw from their softmax."""
+    random = np.random.default_rng(sampling.seed)
+    while True:
+        yield from -sampling.temperature * np.log(random.standard_exponential((32, BYTES)))
 
 
 class Lanes:
     """Lanes that keep their state between one reading and the next. Use them within `model.frozen`."""
 
-    flow: Flow
-    """The flow of the latest block. Its last tick is each lane's latest byte."""
+    _logits: Tensor
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._state: State = {}
 
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """A copy of what the lanes carry after their latest byte, such as `field`."""
+        return {name: value.clone() for name, value in self._state.items()}
+
+    def __copy__(self) -> "Lanes":
+        """A fork, which goes on from the same byte. Generating overwrites the state, so the two share none of it."""
+        fork = Lanes(self._model)
+        fork._state, fork._logits = self.state, self._logits.clone()
+        return fork
+
     def read(self, texts: Sequence[bytes]) -> Flow:
-        """Read one text in each lane, so that all end on the same tick. A shorter one starts from a reset."""
+        """Read one text in each lane, so that all end on the same tick. A shorter one starts from a reset.
+
+        Returns the flow of the last block that this took. Its last tick is each lane's last byte.
+        """
         ticks = max(map(len, texts))
         padded = np.frombuffer(b"".join(text.rjust(ticks, b"\0") for text in texts), np.uint8).reshape(-1, ticks)
         waits = torch.tensor([ticks - len(text) for text in texts])
@@ -63,21 +83,26 @@ class Lanes:
         block = Block(torch.from_numpy(padded.T.astype(np.int64, order="C")), resets)
         stride = max(1, _POSITIONS // len(texts))
         for tick in range(0, ticks, stride):
-            self._advance(block[tick : tick + stride])
-        return self.flow
+            flow = self._model(block[tick : tick + stride], self._state)
+            self._state = flow.end()
+        self._logits = flow.decoded()
+        return flow
 
-    def generate(self, samplers: Sequence[Sampler]) -> Iterator[list[int]]:
+    def generate(self, samplers: Sequence[Callable[[NDArray[np.float32]], int]]) -> Iterator[list[int]]:
         """Endlessly, each lane's next byte. The lanes have read a byte by the time that it is yielded."""
         no_resets = torch.zeros(1, len(samplers), dtype=torch.bool)
-        while True:
-            logits = self.flow.decoded().cpu().numpy()
-            chosen = [choose(row) for choose, row in zip(samplers, logits, strict=True)]
-            self._advance(Block(torch.tensor([chosen]), no_resets))
-            yield chosen
 
-    def _advance(self, block: Block) -> None:
-        self.flow = self._model(block, self._state)
-        self._state = self.flow.end()
+        def tick(state: State) -> State:
+            flow = self._model(Block(state["chosen"], no_resets), state)
+            return flow.end() | {"decoded": flow.decoded()}
+
+        advance = Replay(tick) if self._model.replayable else tick
+        while True:
+            logits = self._logits.cpu().numpy()
+            chosen = [choose(logits[lane]) for lane, choose in enumerate(samplers)]
+            state = dict(advance({**self._state, "chosen": torch.from_numpy(np.array([chosen]))}))
+            self._logits, self._state = state.pop("decoded"), state
+            yield chosen
 
 
 def continuations(model: Model, prompts: Sequence[bytes], samplings: Sequence[Sampling], length: int) -> list[bytes]:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from atomcore import Flow, Lanes, Metric, Probe, Sampler, Sampling, Trained, sweep
+from atomcore import Lanes, Metric, Probe, Sampler, Sampling, Trained, sweep
 from atomcore.probes.base import PROMPTS, Prompts, mean_divergence
 
 ALIKE = 0.98
@@ -44,7 +44,8 @@ class Persistence(Probe):
             numbers |= {f"{frame}{name}_cosine": _mean_cosine(value) for name, value in vectors.items()}
             numbers[f"{frame}js"] = mean_divergence(flow.logits[-1])
             list(islice(lanes.generate([Sampler(Sampling()) for _ in prompts]), 20))
-            numbers |= {f"{frame}rms_prompt": _rms(flow), f"{frame}rms_generated": _rms(lanes.flow)}
+            numbers[f"{frame}rms_prompt"] = _rms(flow.field[-1])
+            numbers[f"{frame}rms_generated"] = _rms(lanes.state["field"])
         return numbers
 
     def verdict(self, numbers: Mapping[str, float]) -> str:
@@ -66,8 +67,8 @@ def _mean_cosine(vectors: Tensor) -> float:
     return (1 - F.pdist(F.normalize(vectors.double().cpu())).square() / 2).mean().item()
 
 
-def _rms(flow: Flow) -> float:
-    return flow.field[-1].square().mean((1, 2)).sqrt().mean().item()
+def _rms(field: Tensor) -> float:
+    return field.square().mean((1, 2)).sqrt().mean().item()
 
 
 class Saturation(Probe):

@@ -124,6 +124,14 @@ class IgnoresResets(_Term):
         return self.readout(totals)
 
 
+class NoisyReplay(Lever):
+    replayable = True
+
+    @hook
+    def decode(self, logits):
+        return logits + self.rand(*logits.shape)
+
+
 class StartsTooLate(Lever):
     @hook
     def retention(self):

@@ -20,6 +20,7 @@ class DeepField(Lever):
         dropout: float = Field(0, ge=0, lt=1, description="Share of hidden values that are zeroed in training.")
 
     example = {"levers": {"field_leak": True, "deep_field": {"dropout": 0.1}}}
+    replayable = True
 
     def provides(self) -> Mapping[str, int]:
         return dict.fromkeys(("hidden_input", "hidden_sum", "hidden"), self.settings.hidden)

@@ -31,6 +31,8 @@ class _Spread(torch.autograd.Function):
 class ReadoutFix(Lever):
     """Give the surface the field's mean and spread, the persistence and the atom, and add a skip from them."""
 
+    replayable = True
+
     def build(self) -> None:
         self.norm = nn.LayerNorm(4 * self.width)
         self.field_to_state = nn.Linear(4 * self.width, self.width)

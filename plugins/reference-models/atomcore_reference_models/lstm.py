@@ -15,6 +15,8 @@ class Lstm(Lever):
         embedding: int = Field(64, ge=1, description="Width of each byte's embedding.")
         layers: int = Field(1, ge=1, le=64, description="Layers.")
 
+    replayable = True
+
     def build(self) -> None:
         self.embedding = nn.Embedding(BYTES, self.settings.embedding)
         self.lstm = nn.LSTM(self.settings.embedding, self.settings.width, self.settings.layers)

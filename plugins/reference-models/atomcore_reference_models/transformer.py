@@ -25,6 +25,8 @@ class Transformer(Lever):
                 raise ValueError(f"width must be a multiple of twice the heads, {2 * self.heads}")
             return self
 
+    replayable = True
+
     def build(self) -> None:
         width, heads = self.settings.width, self.settings.heads
         self.embedding = nn.Embedding(BYTES, width)

@@ -32,6 +32,7 @@ class SlowReadout(Lever):
 
     neutral = {"ahat": "mix", "lr": 0}
     example = {"extends": "control", "levers": {"slow_readout": {"modes": [5, 6, 7], "memory_loss": 0.1}}}
+    replayable = True
 
     def requires(self) -> Iterable[str]:
         if self.settings.modes is None:
