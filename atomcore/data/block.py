@@ -44,7 +44,7 @@ class Block:
     weights: Tensor | None = None
     """How much each position counts in the loss, where not all count once."""
     past: Tensor | None = None
-    """[lookback, lanes]: the bytes read before this block. The model fills it in."""
+    """[lookback, lanes]: the bytes read before this block, with NO_BYTE for those before a reset. The model fills it in."""
     first_age: Tensor | None = None
     """[lanes]: the age that the first tick has unless it resets. The model fills it in."""
 
@@ -89,18 +89,27 @@ class Block:
 
     @cached_property
     def read(self) -> Tensor:
-        """[lookback + ticks, lanes]: `past` and then `bytes`, not masked at resets."""
+        """[lookback + ticks, lanes]: `past` and then `bytes`, not masked at this block's resets."""
         assert self.past is not None
         return torch.cat([self.past, self.bytes])
 
     def history(self, lag: int) -> Tensor:
         """The byte read `lag` ticks earlier, or NO_BYTE, which is 256, where a reset lies between."""
-        return torch.where(self.age >= lag, self._reaching(lag)[: self.ticks], NO_BYTE)
+        earlier = self._reaching(lag)[: self.ticks]
+        return torch.where(self.age >= lag, earlier, NO_BYTE) if self.reset_ticks else earlier
 
     def window(self, size: int) -> Tensor:
         """[ticks, lanes, size]: the last `size` bytes up to each one, oldest first, masked as `history` is."""
-        lags = torch.arange(size - 1, -1, -1, device=self.bytes.device)
-        return torch.where(self.age[..., None] >= lags, self._reaching(size - 1).unfold(0, size, 1), NO_BYTE)
+        windows = self._reaching(size - 1).unfold(0, size, 1)
+        return _masked(windows, self.age) if self.reset_ticks else windows.contiguous()
+
+    def handed_on(self) -> dict[str, Tensor]:
+        """The next block's `past`, as [lanes, lookback], and its first `age`. The model carries these."""
+        assert self.first_age is not None
+        past = self.read[self.ticks :].T
+        if not self.reset_ticks:
+            return {"past": past, "age": self.first_age + self.ticks}
+        return {"past": _masked(past, self.age[-1]), "age": self.age[-1] + 1}
 
     def _reaching(self, lag: int) -> Tensor:
         lookback = len(self.read) - self.ticks
@@ -125,3 +134,9 @@ class Block:
         changed = {name: change(value) for name, value in values.items() if isinstance(value, Tensor)}
         targets = self.targets and Distribution(*map(change, self.targets))
         return replace(self, targets=targets, **changed)
+
+
+def _masked(windows: Tensor, ages: Tensor) -> Tensor:
+    """Windows of bytes, oldest first, with NO_BYTE for those before a reset. `ages` are their last bytes'."""
+    lags = torch.arange(windows.shape[-1] - 1, -1, -1, device=windows.device)
+    return torch.where(ages[..., None] >= lags, windows, NO_BYTE)

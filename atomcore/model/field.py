@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from atomcore.model.scan import advance, by_tick, forget, scan
+from atomcore.model.scan import advance, by_tick, forget, scan_over
 
 if TYPE_CHECKING:
     from atomcore.model.flow import Flow
@@ -29,12 +29,12 @@ def run_field(model: Model, flow: Flow) -> tuple[Tensor, Tensor | None]:
     drive, (keep, mix) = _drive(model, flow), _retention(model, flow)
     limit = model.recipe.field.max_rms * math.sqrt(math.prod(model.field_state.shape))
     if not tick_hooks:
-        field = scan(block, keep, drive, state, mix)
+        field = scan_over(block, keep, drive(), state, mix)
         # The cap is rare, so look for it once a block. The margin covers the rounding of a norm taken another way.
         if torch.linalg.vector_norm(field.detach(), dim=(2, 3)).amax() < 0.999 * limit:
             return field, None
-    states, norms = [], []
-    for tick, (kept, pushed) in enumerate(zip(by_tick(keep, drive), drive.unbind(), strict=True)):
+    pushes, states, norms = drive(), [], []
+    for tick, (kept, pushed) in enumerate(zip(by_tick(keep, pushes), pushes.unbind(), strict=True)):
         state = advance(forget(block, tick, state), kept, pushed, mix)
         for call in tick_hooks:
             if (changed := call(field=state, tick=tick, block=block)) is not None:
@@ -45,15 +45,17 @@ def run_field(model: Model, flow: Flow) -> tuple[Tensor, Tensor | None]:
     return torch.stack(states), torch.stack(norms)[..., 0, 0] > limit
 
 
-def _drive(model: Model, flow: Flow) -> Tensor:
-    """What each tick injects, already evolved."""
+def _drive(model: Model, flow: Flow) -> Callable[[], Tensor]:
+    """What each tick injects, already evolved. It is made anew on each call, since a scan writes over it."""
     gains = _contributions(model, flow, "injection_gain")
     table, evolved = model.injection_tables([gain for gain in gains if gain.ndim <= 2])
-    drive = _rows(evolved, flow)
     extras = _contributions(model, flow, "extra_injection")
     if varying := [gain for gain in gains if gain.ndim > 2]:
         extras.append((reduce(operator.mul, varying) - 1) * _rows(table, flow))
-    return drive + model.evolve(reduce(operator.add, extras).expand_as(drive)) if extras else drive
+    if not extras:
+        return lambda: _rows(evolved, flow)
+    extra = model.evolve(reduce(operator.add, extras).expand(*flow.block.bytes.shape, *table.shape[1:]))
+    return lambda: _rows(evolved, flow) + extra
 
 
 def _retention(model: Model, flow: Flow) -> tuple[Tensor | None, Tensor | None]:
@@ -76,5 +78,6 @@ def _contributions(model: Model, flow: Flow, hook: str) -> list[Tensor]:
 
 
 def _rows(table: Tensor, flow: Flow) -> Tensor:
-    # Unlike indexing, an embedding has a backward pass that gives the same bits on every run.
-    return F.embedding(flow.block.bytes, table.flatten(1)).unflatten(2, table.shape[1:])
+    # Unlike indexing, this has a backward pass that gives the same bits on every run.
+    read = flow.block.bytes
+    return table.flatten(1).index_select(0, read.flatten()).view(*read.shape, *table.shape[1:])

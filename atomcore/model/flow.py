@@ -16,7 +16,7 @@ from atomcore.data.text import BYTES
 from atomcore.errors import InputError, unknown
 from atomcore.levers.lever import LaneState
 from atomcore.model.field import run_field
-from atomcore.model.scan import scan
+from atomcore.model.scan import scan_over
 
 if TYPE_CHECKING:
     from atomcore.model.model import Model
@@ -58,8 +58,8 @@ class Flow:
     @cached_property
     def persistence(self) -> Tensor:
         """[T, L, D]: a slow average of `mean`."""
-        carried = self._model.persistence_state
-        persistence = scan(self.block, self._model.persistence_keep, CONSOLIDATION * self.mean, self.start(carried))
+        carried, keep = self._model.persistence_state, self._model.persistence_keep
+        persistence = scan_over(self.block, keep, CONSOLIDATION * self.mean, self.start(carried))
         self.carry(carried, persistence[-1])
         return persistence
 
@@ -167,8 +167,8 @@ class Flow:
 
     def end(self) -> dict[str, Tensor]:
         """The state after this block."""
-        block, logits = self.block, self.logits  # levers carry their state while they compute their terms
+        logits = self.logits  # levers carry their state while they compute their terms
         for name in self._model.watched:
             self.feature(name)
-        state = self._carried | {"past": block.read[block.ticks :].T, "age": block.age[-1] + 1}
+        state = self._carried | self.block.handed_on()
         return state | {"logits": logits[-1].detach()} if self._hooks["feed"] else state

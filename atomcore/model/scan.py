@@ -15,6 +15,11 @@ def scan(block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: T
     `drive` and the result are [T, L, ...], `keep` broadcasts to that, and `start` is [L, ...]. `mix` is a constant
     [M, M] matrix, for states of shape [M, D].
     """
+    return scan_over(block, keep, drive.clone(memory_format=torch.contiguous_format), start, mix)
+
+
+def scan_over(block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None = None) -> Tensor:
+    """`scan`, which may write the states over `drive`."""
     if block.ticks == 1:
         return advance(forget(block, 0, start), by_tick(keep, drive)[0], drive[0], mix)[None]
     return _Scan.apply(block, keep, drive, start, mix)
@@ -43,13 +48,13 @@ def by_tick(keep: Tensor | None, drive: Tensor) -> Sequence[Tensor | None]:
 
 
 class _Scan(torch.autograd.Function):
-    """Each loop works in place on one copy of its input, so that a tick is one kernel on memory that is at hand."""
+    """Each loop works in place, so that a tick is one kernel on memory that is at hand."""
 
     @staticmethod
     def forward(
         ctx: Any, block: Block, keep: Tensor | None, drive: Tensor, start: Tensor, mix: Tensor | None
     ) -> Tensor:
-        states, state = drive.clone(memory_format=torch.contiguous_format), start
+        states, state = drive.detach(), start
         mixes = None if mix is None else mix.expand(block.lanes, -1, -1)
         for tick, (out, kept) in enumerate(zip(states.unbind(), by_tick(keep, states), strict=True)):
             state = advance(forget(block, tick, state), kept, out, mixes, out)

@@ -1,6 +1,8 @@
 """The training loss. It is taken for each position and reduced in one place, so every kind of target rounds alike."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -28,13 +30,19 @@ def training_loss(flow: Flow, hooks: Hooks) -> Loss:
             call.shaped(targets, *shape)
     assert targets is not None
     by_position = _cross_entropy(flow.logits, targets)
-    weights = torch.ones_like(by_position) if block.weights is None else block.weights
-    for call, factor in hooks.results("loss_weights", block=block, flow=flow):
-        weights = weights * call.broadcast(factor, *shape)
-    parts = {"loss": (by_position * weights).sum() / weights.sum().clamp_min(torch.finfo().tiny)}
+    factors = [] if block.weights is None else [block.weights]
+    factors += [call.broadcast(factor, *shape) for call, factor in hooks.results("loss_weights", block=block, flow=flow)]
+    parts = {"loss": _weighted_mean(by_position, factors)}
     for call, losses in hooks.results("aux_losses", block=block, flow=flow):
         parts |= {f"{call.lever.name}.{name}": call.shaped(loss) for name, loss in call.named(losses).items()}
     return Loss(by_position, parts)
+
+
+def _weighted_mean(losses: Tensor, factors: list[Tensor]) -> Tensor:
+    if not factors:
+        return losses.mean()
+    weights = reduce(operator.mul, factors, torch.ones_like(losses))
+    return (losses * weights).sum() / weights.sum().clamp_min(torch.finfo().tiny)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor | Distribution) -> Tensor:

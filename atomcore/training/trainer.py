@@ -46,6 +46,8 @@ class Trainer:
             model.begin("train", progress.step)
             flow = model(self.batches.block(progress.cursor), self.state)
             loss = training_loss(flow, hooks)
+            if not report and not hooks["after_step"]:
+                del flow.terms  # no hook will read them, and the backward pass gains from memory that is in the cache
             first, *others = loss.parts.values()
             if (total := sum(others, first)).requires_grad:
                 total.backward()
