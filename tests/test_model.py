@@ -100,6 +100,11 @@ def test_the_scans_backward_matches_finite_differences(keep_shape):
     assert torch.autograd.gradcheck(lambda *inputs: scan(block, *inputs, mix), (keep, drive, start))
 
 
+def test_a_scan_leaves_its_drive_as_it_was():
+    drive = torch.ones(3, 1)
+    assert scan(block_of(b"abc"), None, drive, torch.zeros(1)).tolist() == [[1], [2], [3]] and drive.eq(1).all()
+
+
 def test_looking_for_the_cap_once_a_block_gives_the_bits_of_looking_on_every_tick():
     size = {"train.lanes": 64, "train.ticks": 32}
     ticked = trainer("control", size | {"levers.every_tick": True}, [EveryTick])
@@ -141,6 +146,15 @@ def test_every_tensor_of_a_step_is_made_on_the_runs_device(recipe):
         assert {value.device.type for value in flow.end().values()} == {"cpu"}
 
 
+def test_the_fingerprint_follows_its_formula_in_values_and_gradients():
+    lever = trainer().model.levers.fingerprint
+    field = torch.randn(3, 2, 16, 32, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    unit = F.rms_norm(field.flatten(2) @ lever.projection.T, [64])
+    terms = lever.predict(lever.project(field)), lever.readout(F.gelu(lever.hidden(unit)))
+    torch.testing.assert_close(*terms)
+    torch.testing.assert_close(*(torch.autograd.grad(term.square().sum(), field) for term in terms))
+
+
 def test_last_atom_trains_on_distinct_pairs_as_it_would_on_every_position():
     model = trainer(steps=2).model
     lever, block = (
@@ -148,7 +162,7 @@ def test_last_atom_trains_on_distinct_pairs_as_it_would_on_every_position():
         model(block_of(b"\xff\xffabab\0a", b"abab\0\0\xffa", resets=[(5, 0)]), {}).block,
     )
     probe = torch.randn(8, 2, 256, generator=torch.Generator().manual_seed(0))
-    terms = lever.logits(block), lever._predict(block.window(2))
+    terms = lever.logits(block), lever.predict(block.window(2))
     torch.testing.assert_close(*terms)
     torch.testing.assert_close(*(torch.autograd.grad(term, lever.parameters(), probe) for term in terms))
 
@@ -171,6 +185,13 @@ def test_age_and_history_stop_at_a_reset_and_reach_into_earlier_blocks():
     assert [(span.start, span.stop, bool(resets)) for span, resets in block.segments()] == [(0, 2, False), (2, 4, True)]
     with pytest.raises(ValueError, match="lookback"):
         block.history(257)
+
+
+def test_a_reset_in_an_earlier_block_still_hides_what_came_before_it():
+    model = trainer().model
+    block = model(block_of(b"de"), model(block_of(b"abc", resets=[(2, 0)]), {}).end()).block
+    assert block.window(3)[:, 0].tolist() == [[NO_BYTE, *b"cd"], [*b"cde"]]
+    assert (block.history(2)[:, 0].tolist(), block.age[:, 0].tolist()) == ([NO_BYTE, ord("c")], [1, 2])
 
 
 def test_state_that_has_decayed_to_almost_nothing_is_zeroed():

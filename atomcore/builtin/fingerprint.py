@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -29,11 +30,34 @@ class Fingerprint(Lever):
         self.hidden = nn.Linear(size, hidden)
         self.readout = Readout(hidden)
 
+    def project(self, field: Tensor) -> Tensor:
+        return _UnitRms.apply(F.linear(field.flatten(2), self.projection))
+
+    def predict(self, fingerprint: Tensor) -> Tensor:
+        # A transposed input keeps GELU from oneDNN, whose backward pass can take four times as long as torch's own.
+        return self.readout(F.gelu(self.hidden(fingerprint).mT).mT)
+
     @hook
     def feature(self, flow: Flow) -> Tensor:
-        projected = F.linear(flow.visible_field.flatten(2), self.projection)
-        return F.rms_norm(projected, projected.shape[-1:], eps=1e-12)
+        return self.project(flow.visible_field)
 
     @hook
     def logits(self, flow: Flow) -> Tensor:
-        return self.readout(F.gelu(self.hidden(flow.feature("fingerprint"))))
+        return self.predict(flow.feature("fingerprint"))
+
+
+class _UnitRms(torch.autograd.Function):
+    """Divide by the RMS along the last axis, in half the passes that `F.rms_norm` takes on a CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
+        norm = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
+        rms = norm.div_(vectors.shape[-1] ** 0.5).clamp_min_(1e-6)  # a zero field gives zeros
+        ctx.save_for_backward(unit := vectors / rms, rms)
+        return unit
+
+    @staticmethod
+    def backward(ctx: Any, from_unit: Tensor) -> Tensor:
+        unit, rms = ctx.saved_tensors
+        along = (from_unit * unit).sum(-1, keepdim=True)
+        return torch.addcmul(from_unit, unit, along, value=-1 / unit.shape[-1]).div_(rms)

@@ -24,19 +24,19 @@ class LastAtom(Lever):
     @hook
     def logits(self, block: Block) -> Tensor:
         pairs = block.window(2)
-        term = self._predict_distinct(pairs) if torch.is_grad_enabled() else self._predict(pairs)
+        term = self.predict_distinct(pairs) if torch.is_grad_enabled() else self.predict(pairs)
         if self.training and self.settings.dropout:
             return term * (self.rand(block.ticks, block.lanes, 1) >= self.settings.dropout)
         return term
 
-    def _predict(self, pairs: Tensor) -> Tensor:
+    def predict(self, pairs: Tensor) -> Tensor:
         return self.readout(F.relu(self.hidden(self.embedding(pairs).flatten(-2))))
 
-    def _predict_distinct(self, pairs: Tensor) -> Tensor:
+    def predict_distinct(self, pairs: Tensor) -> Tensor:
         """The same, worked out once for each distinct pair: in a block of text, about one position in four.
 
         A matrix product may round a row by its place, so this is for training alone: no score depends on later bytes.
         """
         codes, rows = (pairs[..., 0] * BYTES + pairs[..., 1]).flatten().unique(return_inverse=True)
         distinct = torch.stack([codes // BYTES, codes % BYTES], 1)
-        return self._predict(distinct).index_select(0, rows).unflatten(0, pairs.shape[:2])
+        return self.predict(distinct).index_select(0, rows).unflatten(0, pairs.shape[:2])

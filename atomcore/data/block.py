@@ -44,7 +44,7 @@ class Block:
     weights: Tensor | None = None
     """How much each position counts in the loss, where not all count once."""
     past: Tensor | None = None
-    """[lookback, lanes]: the bytes read before this block, with NO_BYTE for those before a reset. The model fills it in."""
+    """[lookback, lanes]: the bytes read before this block, or NO_BYTE before a reset. The model fills it in."""
     first_age: Tensor | None = None
     """[lanes]: the age that the first tick has unless it resets. The model fills it in."""
 

@@ -16,7 +16,10 @@ Step = Callable[[], object]
 
 _LEAVING_TORCH = ("item", "tolist", "numpy", "__array__", "__float__", "__index__", "__int__")
 _TAKING_OUT: dict[Any, Callable[..., Any]] = {
-    **{getattr(Tensor, name): getattr(torch, name) for name in ("add", "sub", "mul", "div", "amax", "lt", "index_select")},
+    **{
+        getattr(Tensor, name): getattr(torch, name)
+        for name in ("add", "sub", "mul", "div", "amax", "lt", "index_select")
+    },
     **{function: function for function in (torch.addcmul, torch.baddbmm, torch.cat, torch.hardshrink)},
     **{function: function for function in (torch.linalg.vector_norm, torch.nn.functional.gelu)},
 }

@@ -31,7 +31,9 @@ def training_loss(flow: Flow, hooks: Hooks) -> Loss:
     assert targets is not None
     by_position = _cross_entropy(flow.logits, targets)
     factors = [] if block.weights is None else [block.weights]
-    factors += [call.broadcast(factor, *shape) for call, factor in hooks.results("loss_weights", block=block, flow=flow)]
+    factors += [
+        call.broadcast(factor, *shape) for call, factor in hooks.results("loss_weights", block=block, flow=flow)
+    ]
     parts = {"loss": _weighted_mean(by_position, factors)}
     for call, losses in hooks.results("aux_losses", block=block, flow=flow):
         parts |= {f"{call.lever.name}.{name}": call.shaped(loss) for name, loss in call.named(losses).items()}
