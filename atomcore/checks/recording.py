@@ -12,7 +12,7 @@ from atomcore.errors import InputError
 from atomcore.files import write_atomically
 from atomcore.levers.plan import Plan
 from atomcore.model.numerics import differences, environment
-from atomcore.recipe.document import Node, Origin
+from atomcore.recipe.document import flattened
 from atomcore.training.checkpoint import FORMAT, require_format
 
 _MACHINE = ("torch", "system", "processor", "device", "threads")
@@ -66,6 +66,6 @@ def _machine(plan: Plan) -> dict[str, str]:
 
 def _settings(plan: Plan) -> dict[str, Any]:
     """By dotted key, so that a setting that an upgrade adds does not make an older trace another recipe's."""
-    settings = {key: node.plain() for key, node in Node.of(plan.recipe.decisive(), Origin("")).leaves()}
+    settings = flattened(plan.recipe.decisive())
     del settings["train.threads"], settings["train.device"]
     return settings | {"the set of levers": sorted(plan.classes), "the corpus": excerpt(plan.recipe).checksum}

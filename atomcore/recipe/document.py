@@ -84,6 +84,11 @@ class Node:
                 yield prefix + key, node
 
 
+def flattened(settings: Any) -> dict[str, Any]:
+    """Nested mappings as their values by dotted key."""
+    return {key: node.plain() for key, node in Node.of(settings, Origin("")).leaves()}
+
+
 def read(path: Path) -> Node:
     """Read a YAML file."""
     try:

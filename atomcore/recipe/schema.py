@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializeAsAny, field_validator
 
-from atomcore.recipe.document import Node, Origin
+from atomcore.recipe.document import flattened
 from atomcore.settings import Settings
 
 OptimizerName = Literal["adamw", "adam", "rmsprop", "sgd"]
@@ -99,7 +99,7 @@ class Recipe(Settings):
 
     def flat(self) -> dict[str, Any]:
         """Every value by its dotted key."""
-        return {key: node.plain() for key, node in Node.of(self.plain(), Origin("")).leaves()}
+        return flattened(self.plain())
 
     def decisive(self) -> dict[str, Any]:
         """What decides a run's bits, the corpus aside. The corpus's content stands for every `data` setting."""

@@ -27,8 +27,13 @@ from atomcore.runs.running import same_corpus
 class Trained:
     """The latest weights of a run, or those of one of its checkpoint files."""
 
-    def __init__(self, run: str | Path, overrides: Overrides = (), plugins: Plugins = ()) -> None:
+    def __init__(
+        self, run: str | Path, overrides: Overrides = (), plugins: Plugins = (), corpus: Corpus | None = None
+    ) -> None:
+        """A caller that holds the run's `corpus` can give it, so that it is not read again."""
         self.folder, path = find_run(run)
+        if corpus is not None:
+            self.corpus = corpus
         self.plugins = tuple(plugins)
         self.plan = resolve(self.folder.recipe(), overrides, self.plugins)
         self.recipe, checkpoint = self.plan.recipe, self.folder.load(path)

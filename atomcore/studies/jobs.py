@@ -89,8 +89,7 @@ class Job(BaseModel):
             result = resume(self.folder, moved, plugins=self.plugins, watch=watch, until=self.until)
         else:
             result = start(plan, corpus, self.folder, self.parent, watch, until=self.until)
-        trained = Trained(self.folder, (), self.plugins)
-        trained.corpus = corpus
+        trained = Trained(self.folder, (), self.plugins, corpus)
         rows = [row for row in trained.folder.metrics() if row.get("val_ce") is not None and row["step"] < result.steps]
         last = Point(step=result.steps, train_seconds=result.train_seconds, val_ce=result.val_ce)
         with exact(plan.recipe.train):
