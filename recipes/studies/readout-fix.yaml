@@ -16,3 +16,6 @@ arms:
   migrated: {from: off, train: {steps: 0}, levers: {readout_fix: on}}
   off-longer: {from: off}
   migrated-longer: {from: off, against: off-longer, levers: {readout_fix: on}}
+  # The source's bare core was near the unigram's loss, as ours is after 100 steps.
+  off-brief: {train: {steps: 100}}
+  migrated-brief: {from: off-brief, against: off-brief, train: {steps: 0}, levers: {readout_fix: on}}
