@@ -3,8 +3,6 @@
 python benchmarks/steps.py
 """
 
-import cProfile
-import pstats
 import statistics
 import time
 from collections.abc import Callable
@@ -12,6 +10,7 @@ from functools import partial
 
 import torch
 from peers import Lstm, stepper
+from unhooked import unhooked_steps
 
 from atomcore import Sampling, continuations, load_corpus
 from atomcore.levers.plan import resolve
@@ -35,23 +34,20 @@ def seconds(step: Step, repeats: int = 5) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def ratio(one: Step, other: Step, turns: int = 30, repeats: int = 5) -> str:
+def ratio(one: Step, other: Step, turns: int = 30, repeats: int = 5, digits: int = 2) -> str:
     """How many times as long `one` takes: the median of the turns, and their quartiles."""
     pairs = [(seconds(one, repeats), seconds(other, repeats)) for _ in range(turns + 1)][1:]
     low, median, high = statistics.quantiles([a / b for a, b in pairs])
     times = " / ".join(f"{1e3 * statistics.median(each):.1f}" for each in zip(*pairs, strict=True))
-    return f"{median:.2f} ({low:.2f} to {high:.2f}; {times} ms)"
+    return f"{median:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}; {times} ms)"
 
 
-def bookkeeping(step: Step) -> float:
-    """The share of a step that is spent in the core's own Python, which the profiler itself inflates."""
-    with cProfile.Profile() as profile:
-        seconds(step, 50)
-    functions = pstats.Stats(profile).stats  # type: ignore[attr-defined]
-    ours = ("levers", "flow.py", "model.py", "trainer.py", "functools", "contextlib", "dataclasses")
-    return sum(times[2] for (file, _, _), times in functions.items() if any(map(file.__contains__, ours))) / sum(
-        times[2] for times in functions.values()
-    )
+def bookkeeping() -> str:
+    """A step of the control over the same step with no hooks. Both must end on the same weights."""
+    hooked, flat = trainer("control"), trainer("control")
+    measured = ratio(hooked.step, unhooked_steps(flat).__next__, turns=300, repeats=3, digits=3)
+    assert hooked.weights.take().digest() == flat.weights.take().digest()
+    return measured
 
 
 def main() -> None:
@@ -59,8 +55,8 @@ def main() -> None:
     with exact(recipe.train):
         text, control = torch.tensor(load_corpus(recipe.data).train.bytes).long(), trainer("control")
         lstm = partial(stepper(Lstm(128), text, recipe.train.lanes, recipe.train.ticks), 3e-3)
-        print("bytes/s, control over a 128-wide LSTM:", ratio(lstm, control.step))
-        print(f"hook dispatch and bookkeeping: {bookkeeping(control.step):.1%} of a step")
+        print("bytes/s, control over a 128-wide LSTM:", ratio(lstm, control.step, turns=150))
+        print("a step, with hooks and bookkeeping over without:", bookkeeping())
         sample = partial(continuations, control.model, [b"\n"], [Sampling(temperature=0.8)], 1000)
         print(f"sampling, one lane: {1000 / statistics.median(seconds(sample, 1) for _ in range(7)):,.0f} bytes/s")
         for lever, base in COSTS.items():

@@ -69,7 +69,9 @@ def test_a_feature_is_its_providers_value_plus_the_shares():
 
 def test_hidden_modes_are_united_and_zeroed():
     flow = flow_with(lever("A", hidden_modes=lambda self: [0]), lever("B", hidden_modes=lambda self: [3]))
-    assert flow.visible_field.any(dim=(0, 1, 3)).tolist() == [mode not in (0, 3) for mode in range(16)]
+    assert flow.visible_modes[:, 0].tolist() == [mode not in (0, 3) for mode in range(16)]
+    zeroed = trainer().model.levers.fingerprint.project(flow.field * flow.visible_modes)
+    assert torch.equal(flow.feature("fingerprint"), zeroed)
     assert not torch.equal(flow.terms["fingerprint"], flow_with().terms["fingerprint"])
 
 

@@ -30,8 +30,11 @@ class Fingerprint(Lever):
         self.hidden = nn.Linear(size, hidden)
         self.readout = Readout(hidden)
 
-    def project(self, field: Tensor) -> Tensor:
-        return _UnitRms.apply(F.linear(field.flatten(2), self.projection))
+    def project(self, field: Tensor, visible: Tensor | None = None) -> Tensor:
+        projection = self.projection
+        if visible is not None:  # the projection is far smaller than a block's field
+            projection = projection * visible.expand(self.modes, self.width).flatten()
+        return _UnitRms.apply(F.linear(field.flatten(2), projection))
 
     def predict(self, fingerprint: Tensor) -> Tensor:
         # A transposed input keeps GELU from oneDNN, whose backward pass can take four times as long as torch's own.
@@ -39,7 +42,7 @@ class Fingerprint(Lever):
 
     @hook
     def feature(self, flow: Flow) -> Tensor:
-        return self.project(flow.visible_field)
+        return self.project(flow.field, flow.visible_modes)
 
     @hook
     def logits(self, flow: Flow) -> Tensor:

@@ -101,7 +101,7 @@ class Block:
     def window(self, size: int) -> Tensor:
         """[ticks, lanes, size]: the last `size` bytes up to each one, oldest first, masked as `history` is."""
         windows = self._reaching(size - 1).unfold(0, size, 1)
-        return _masked(windows, self.age) if self.reset_ticks else windows.contiguous()
+        return _masked(windows, self.age) if self.reset_ticks else windows
 
     def handed_on(self) -> dict[str, Tensor]:
         """The next block's `past`, as [lanes, lookback], and its first `age`. The model carries these."""
@@ -112,7 +112,9 @@ class Block:
         return {"past": _masked(past, self.age[-1]), "age": self.age[-1] + 1}
 
     def _reaching(self, lag: int) -> Tensor:
-        lookback = len(self.read) - self.ticks
+        """[lag + ticks, lanes]: the end of `read`."""
+        assert self.past is not None
+        lookback = self.past.shape[0]
         if not 0 <= lag <= lookback:
             raise ValueError(f"lag {lag} is not within 0 to {lookback}. Set the lever's `lookback` to see further")
         return self.read[lookback - lag :]

@@ -48,11 +48,12 @@ class Call:
 
     def broadcast(self, value: Any, *shape: int) -> Tensor:
         """`value` as a float32 tensor on the device, which must broadcast to this shape."""
-        if isinstance(value, Tensor | int | float):
-            tensor = torch.as_tensor(value, dtype=torch.float32, device=self.lever.device)
-            sizes = zip(reversed(tensor.shape), reversed(shape), strict=False)
-            if tensor.ndim <= len(shape) and all(size in (1, wanted) for size, wanted in sizes):
-                return tensor
+        if isinstance(value, int | float):
+            return torch.scalar_tensor(value, dtype=torch.float32, device=self.lever.device)
+        if isinstance(value, Tensor) and value.ndim <= len(shape):
+            sizes = zip(reversed(value.shape), reversed(shape), strict=False)
+            if all(size in (1, wanted) for size, wanted in sizes):
+                return value.to(self.lever.device, torch.float32)
         raise self.error(f"it returned {_kind(value)}; expected something that broadcasts to {list(shape)}")
 
     def named(self, value: Any) -> dict[str, Any]:

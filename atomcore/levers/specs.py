@@ -102,7 +102,7 @@ class Specs:
 
     @_spec
     def hidden_modes(self) -> Sequence[int]:
-        """Modes that are zero in `flow.visible_field`, which the fingerprint reads. Asked for once. United."""
+        """Modes that the fingerprint reads as zero: see `flow.visible_modes`. Asked for once. United."""
 
     @_spec
     def surface_input(self, block: Block, flow: Flow) -> Tensor:

@@ -68,11 +68,10 @@ class Flow:
         """[T, L, D]: the unit vector of each byte."""
         return F.embedding(self.block.bytes, self._model.atoms.directions())
 
-    @cached_property
-    def visible_field(self) -> Tensor:
-        """[T, L, M, D]: the field, with zeros for the modes that levers hide."""
-        visible = self._model.visible_modes
-        return self.field if visible is None else self.field * visible
+    @property
+    def visible_modes(self) -> Tensor | None:
+        """[M, 1]: 0 for each mode that a lever hides, and 1 for the rest. None if no mode is hidden."""
+        return self._model.visible_modes
 
     def feature(self, name: str) -> Tensor:
         """[T, L, width]: `field`, `persistence`, `atom`, `state`, or what a lever provides."""

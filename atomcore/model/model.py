@@ -57,7 +57,7 @@ class Model(nn.Module):
         self.without: tuple[str, ...] = ()
         self.watched: tuple[str, ...] = ()
         """Features that are computed on every block, even if no term reads them, so that a probe finds them whole."""
-        self._frozen_tables: tuple[list[Tensor], tuple[Tensor, Tensor]] | None = None
+        self._frozen_tables: tuple[Moment, list[Tensor], tuple[Tensor, Tensor]] | None = None
 
     @contextmanager
     def _seeded(self, *names: str) -> Iterator[None]:
@@ -100,7 +100,7 @@ class Model(nn.Module):
     def begin(self, phase: Phase, step: int) -> None:
         if self.training != (phase == "train"):
             self.train(phase == "train")
-        self.clock.now, self._frozen_tables = Moment(phase, step), None
+        self.clock.now = Moment(phase, step)
 
     @contextmanager
     def frozen(self, phase: Phase, without: Iterable[str] = ()) -> Iterator[None]:
@@ -148,17 +148,19 @@ class Model(nn.Module):
 
     def injection_tables(self, gains: list[Tensor]) -> tuple[Tensor, Tensor]:
         """[256, M, D]: what each byte injects under these gains, and that evolved. Kept while weights are frozen."""
-        frozen = self._frozen_tables
-        if (
-            frozen
-            and not torch.is_grad_enabled()
-            and len(frozen[0]) == len(gains)
-            and all(map(torch.equal, frozen[0], gains))
-        ):
-            return frozen[1]
+        frozen = not torch.is_grad_enabled()
+        if frozen and self._frozen_tables:
+            moment, their_gains, tables = self._frozen_tables
+            if (
+                moment is self.clock.now
+                and len(their_gains) == len(gains)
+                and all(map(torch.equal, their_gains, gains))
+            ):
+                return tables
         table = reduce(operator.mul, gains, self._table())
         tables = table, self.evolve(table)
-        self._frozen_tables = None if torch.is_grad_enabled() else (gains, tables)
+        if frozen:
+            self._frozen_tables = self.clock.now, gains, tables
         return tables
 
     def _table(self) -> Tensor:

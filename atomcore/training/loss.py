@@ -30,26 +30,27 @@ def training_loss(flow: Flow, hooks: Hooks) -> Loss:
             call.shaped(targets, *shape)
     assert targets is not None
     by_position = _cross_entropy(flow.logits, targets)
-    factors = [] if block.weights is None else [block.weights]
-    factors += [
-        call.broadcast(factor, *shape) for call, factor in hooks.results("loss_weights", block=block, flow=flow)
-    ]
-    parts = {"loss": _weighted_mean(by_position, factors)}
+    weights = [] if block.weights is None else [block.weights]
+    for call, factor in hooks.results("loss_weights", block=block, flow=flow):
+        weights.append(call.broadcast(factor, *shape).expand(shape))
+    parts = {"loss": by_position.dot(_shares(weights, by_position))}
     for call, losses in hooks.results("aux_losses", block=block, flow=flow):
         parts |= {f"{call.lever.name}.{name}": call.shaped(loss) for name, loss in call.named(losses).items()}
-    return Loss(by_position, parts)
+    return Loss(by_position.view(shape), parts)
 
 
-def _weighted_mean(losses: Tensor, factors: list[Tensor]) -> Tensor:
-    if not factors:
-        return losses.mean()
-    weights = reduce(operator.mul, factors, torch.ones_like(losses))
-    return (losses * weights).sum() / weights.sum().clamp_min(torch.finfo().tiny)
+def _shares(weights: list[Tensor], losses: Tensor) -> Tensor:
+    """How much of the mean each of the losses makes up. Weights of 1 give the bits that no weights give."""
+    if not weights:
+        return torch.full_like(losses, 1 / losses.numel())
+    product = reduce(operator.mul, weights).flatten()
+    return product / product.sum().clamp_min(torch.finfo().tiny)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor | Distribution) -> Tensor:
+    """Of each position, flattened."""
     if isinstance(targets, Tensor):
-        return F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(targets)
+        return F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
     # The floor keeps a byte with no share and a logit of -inf from making the loss NaN.
     surprises = -logits.log_softmax(-1).gather(-1, targets.bytes).clamp_min(torch.finfo().min)
-    return (surprises * targets.shares).sum(-1)
+    return (surprises * targets.shares).sum(-1).flatten()

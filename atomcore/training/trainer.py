@@ -1,10 +1,9 @@
 """One training step, and the state that it moves."""
 
 import math
+import operator
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
 
 import torch
 from torch import nn
@@ -28,54 +27,51 @@ class Trainer:
 
     def __init__(self, plan: Plan, text: Text) -> None:
         import_optimizers()
-        self.progress = Progress()
+        start = time.perf_counter()
+        self.model = Model(plan)
+        _require_block_memory(self.model)
+        self.model.prepare(text)
+        self.weights = WeightKeeper(self.model)
+        self.batches = _batches(self.model, text)
+        self._optimizers = make_optimizers(self.model)
         self.state: State = {}
-        with self._timed():
-            self.model = Model(plan)
-            _require_block_memory(self.model)
-            self.model.prepare(text)
-            self.weights = WeightKeeper(self.model)
-            self.batches = _batches(self.model, text)
-            self._optimizers = make_optimizers(self.model)
+        self.progress = Progress(train_seconds=time.perf_counter() - start)
         keep_freed_memory()
 
     def step(self, report: bool = False) -> dict[str, float]:
         """Take one step. With `report`, returns a row of metrics: means since the last row, and levers' own."""
-        model, hooks, progress = self.model, self.model.hooks, self.progress
-        with self._timed():
-            model.begin("train", progress.step)
-            flow = model(self.batches.block(progress.cursor), self.state)
-            loss = training_loss(flow, hooks)
-            if not report and not hooks["after_step"]:
-                del flow.terms  # no hook will read them, and the backward pass gains from memory that is in the cache
-            first, *others = loss.parts.values()
-            if (total := sum(others, first)).requires_grad:
-                total.backward()
-            norms = [optimizer.gradient_norm() for optimizer in self._optimizers]
-            numbers = {name: part.item() for name, part in loss.parts.items()} | {"grad_norm": math.hypot(*norms)}
-            if not all(map(math.isfinite, numbers.values())):
-                raise RunError(f"step {progress.step + 1}: {_first_not_finite(flow, numbers)} is not finite")
-            row = self._lever_metrics(flow, loss) if report else {}
-            share = schedule(model.recipe.train, progress.step, self.batches.steps)
-            for optimizer, norm in zip(self._optimizers, norms, strict=True):
-                optimizer.step(norm, share)
-            if hooks["after_step"]:
-                with torch.no_grad():
-                    hooks.notify("after_step", block=flow.block, flow=flow, weights=model.state_dict())
-            self.state = flow.end()
-            self._count(flow, numbers)
+        model, hooks, progress, start = self.model, self.model.hooks, self.progress, time.perf_counter()
+        model.begin("train", progress.step)
+        flow = model(self.batches.block(progress.cursor), self.state)
+        loss = training_loss(flow, hooks)
+        if (total := reduce(operator.add, loss.parts.values())).requires_grad:
+            total.backward()
+        norms = [optimizer.gradient_norm() for optimizer in self._optimizers]
+        numbers = {name: part.item() for name, part in loss.parts.items()} | {"grad_norm": math.hypot(*norms)}
+        if not all(map(math.isfinite, numbers.values())):
+            raise RunError(f"step {progress.step + 1}: {_first_not_finite(flow, numbers)} is not finite")
+        row = self._lever_metrics(flow, loss) if report else {}
+        share = schedule(model.recipe.train, progress.step, self.batches.steps)
+        for optimizer, norm in zip(self._optimizers, norms, strict=True):
+            optimizer.step(norm, share)
+        for call in hooks["after_step"]:
+            with torch.no_grad():
+                call(block=flow.block, flow=flow, weights=model.state_dict() if "weights" in call.arguments else None)
+        self.state = flow.end()
+        self._count(flow, numbers, start)
         return self._row() | {"lr": model.recipe.train.lr * share} | row if report else numbers
 
-    def _count(self, flow: Flow, numbers: dict[str, float]) -> None:
-        progress = self.progress
+    def _count(self, flow: Flow, numbers: dict[str, float], start: float) -> None:
+        progress, (ticks, lanes) = self.progress, flow.block.bytes.shape
         progress.step += 1
-        progress.cursor += flow.block.ticks
-        progress.bytes_seen += flow.block.bytes.numel()
+        progress.cursor += ticks
+        progress.bytes_seen += ticks * lanes
         progress.summed += 1
         capped = 0.0 if flow.capped is None else flow.capped.float().mean().item()
         for name, number in (numbers | {"cap_fraction": capped}).items():
             progress.sums[name] = progress.sums.get(name, 0.0) + number
         self.model.begin("train", progress.step)
+        progress.train_seconds += time.perf_counter() - start
 
     def _row(self) -> dict[str, float]:
         progress = self.progress
@@ -113,12 +109,6 @@ class Trainer:
         """Start from another run's weights and place in the data, with fresh lanes and optimizers."""
         self.weights.put(parent.weights, parent.levers)
         self.progress.cursor = parent.progress.cursor
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.progress.train_seconds += time.perf_counter() - start
 
 
 @cache
