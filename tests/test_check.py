@@ -25,7 +25,7 @@ GALLERY = {
     "whole_text_table": ("held out", "step 1: whole_text_table.logits differs"),
     "forgets_at_block_edges": ("stream", "a tick at a time moves forgets_at_block_edges.logits by"),
     "ignores_resets": ("stream", "the text before a reset moves ignores_resets.logits by"),
-    "noisy_replay": ("stream", "replaying a tick moves the logits by"),
+    "counts_in_python": ("stream", "replaying a tick moves the logits by"),
     "starts_too_late": ("active", "changes no logit"),
     "crashes": ("resume", "lever crashes, in retention: AttributeError.*mistakes.py:[0-9]"),
 }

@@ -194,6 +194,13 @@ def test_a_reset_in_an_earlier_block_still_hides_what_came_before_it():
     assert (block.history(2)[:, 0].tolist(), block.age[:, 0].tolist()) == ([NO_BYTE, ord("c")], [1, 2])
 
 
+def test_history_and_windows_are_a_levers_own_to_edit():
+    block = trainer().model(block_of(b"abc"), {}).block
+    block.history(1).zero_()
+    block.window(2).zero_()
+    assert block.read[-4:, 0].tolist() == [NO_BYTE, *b"abc"]
+
+
 def test_state_that_has_decayed_to_almost_nothing_is_zeroed():
     class Silence(Lever):
         @hook

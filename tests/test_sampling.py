@@ -24,6 +24,7 @@ AWKWARD = {
     "a constant written into": written_into_zeros,
     "several results": lambda x: torch.cat(x.sort(0)[:1]) + x.cummax(1).indices,
     "a tensor by name": lambda x: torch.ones(3, 3).clamp(max=x),
+    "operators": lambda x: (~(x > 0)).__ior__(x < -1) * (1 - x) ** 2,
     "a branch": lambda x: x.exp() if x.sum() > 0 else -x,
     "a comparison": lambda x: x + torch.equal(x[0] > 0, x[1] > 0),
     "a shape that varies": lambda x: x[x > 1].sum() + x,
@@ -72,16 +73,36 @@ def test_only_levers_that_say_so_themselves_are_replayed():
         assert getattr(model.levers, name).calls == calls
 
 
-def test_a_replayable_lever_that_leaves_torch_is_named():
-    class Peeking(Lever):
-        replayable = True
+def halving(self, logits):
+    weight = torch.ones(1)
+    logits = logits * weight
+    weight *= 0.5
+    return logits * weight
 
-        @hook
-        def decode(self, logits):
-            return logits - logits.max().item()
 
-    with pytest.raises(LeverError, match=r"peeking.*`item` takes values out of torch"):
-        continuations(trainer("control", {"levers.peeking": True}, [Peeking]).model, [b"a"], [Sampling()], 3)
+REFUSED = {
+    "takes values out of torch": lambda self, logits: logits - logits.max().item(),
+    "draws at random": lambda self, logits: logits + self.rand(256),
+    "reshapes in place": lambda self, logits: (logits[0] + 1).unsqueeze_(0),
+    "serves as a number": lambda self, logits: logits + torch.eye(256)[logits.argmax()],
+    "changes a constant that was read": halving,
+}
+
+
+@pytest.mark.parametrize("problem", REFUSED)
+def test_what_a_replay_would_get_wrong_is_refused_by_name(problem):
+    kind = type("Hasty", (Lever,), {"replayable": True, "decode": hook(REFUSED[problem])})
+    with pytest.raises(LeverError, match=f"hasty.*{problem}, so this cannot be `replayable`"):
+        continuations(trainer("control", {"levers.hasty": True}, [kind]).model, [b"a"], [Sampling()], 3)
+
+
+def test_a_sampler_may_keep_its_logits():
+    model, kept = trainer().model, []
+    with model.frozen("generate"):
+        lanes = Lanes(model)
+        lanes.read([b"a"])
+        list(islice(lanes.generate([lambda logits: kept.append(logits) or len(kept)]), 4))
+    assert len({logits.tobytes() for logits in kept}) == 4
 
 
 def test_a_fork_goes_on_from_where_it_was_made():

@@ -1,8 +1,9 @@
 """The checks on how trained weights read a block: no peeking, and the same a tick at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -128,34 +129,35 @@ def stream(bench: Bench) -> str:
 
 def _replay(bench: Bench) -> str:
     """Where every lever is `replayable`, fail unless a replay samples from the logits that the hooks give."""
-    trainer = Trainer(bench.small, bench.corpus.train)
+    uncapped = bench.changed(bench.small, {"field.max_rms": 1e9})  # at the cap, a replay would hand over to the hooks
+    trainer = Trainer(uncapped, bench.corpus.train)
     if not trainer.model.replayable:
         return ""
     trainer.restore(bench.plain(bench.small).trainer.checkpoint())
-    text = bench.corpus.train.bytes[:96].tobytes()
-    replayed = _sampled_from(trainer.model, text)
+    texts = [bytes(range(BYTES)), np.resize(bench.corpus.train.bytes[:BYTES], BYTES).tobytes()]
+    replayed = _sampled_from(trainer.model, texts)
     trainer.model.replayable = False
-    if size := _distance(replayed, _sampled_from(trainer.model, text)):
+    if size := _distance(replayed, _sampled_from(trainer.model, texts)):
         raise Failed(
-            f"step {trainer.progress.step}: replaying a tick moves the logits by {size:.2g}. It draws at random, or "
-            "keeps state outside a LaneState, so it is not `replayable`."
+            f"step {trainer.progress.step}: replaying a tick moves the logits by {size:.2g}, so it is not "
+            "`replayable`. Look for state that it keeps outside a LaneState."
         )
     return ". A replay gives the same bits"
 
 
-def _sampled_from(model: Model, text: bytes) -> Tensor:
-    """The logits that a sampler is offered, as it chooses the bytes of `text`."""
-    offered: list[Tensor] = []
+def _sampled_from(model: Model, texts: list[bytes]) -> Tensor:
+    """The logits that samplers are offered, as each chooses the bytes of a text."""
+    offered: list[NDArray[np.float32]] = []
 
-    def choose(logits: NDArray[np.float32]) -> int:
-        offered.append(torch.tensor(logits))
-        return text[len(offered)]
+    def choose(text: Iterator[int], logits: NDArray[np.float32]) -> int:
+        offered.append(logits)
+        return next(text)
 
     with model.frozen("generate"):
         lanes = Lanes(model)
-        lanes.read([text[:1]])
-        list(islice(lanes.generate([choose]), len(text) - 1))
-    return torch.stack(offered)
+        lanes.read([b"\n"] * len(texts))
+        list(islice(lanes.generate([partial(choose, iter(text)) for text in texts]), len(texts[0])))
+    return torch.from_numpy(np.stack(offered))
 
 
 def _require_close(

@@ -96,12 +96,12 @@ class Block:
     def history(self, lag: int) -> Tensor:
         """The byte read `lag` ticks earlier, or NO_BYTE, which is 256, where a reset lies between."""
         earlier = self._reaching(lag)[: self.ticks]
-        return torch.where(self.age >= lag, earlier, NO_BYTE) if self.reset_ticks else earlier
+        return torch.where(self.age >= lag, earlier, NO_BYTE) if self.reset_ticks else earlier.clone()
 
     def window(self, size: int) -> Tensor:
         """[ticks, lanes, size]: the last `size` bytes up to each one, oldest first, masked as `history` is."""
         windows = self._reaching(size - 1).unfold(0, size, 1)
-        return _masked(windows, self.age) if self.reset_ticks else windows
+        return _masked(windows, self.age) if self.reset_ticks else windows.clone()
 
     def handed_on(self) -> dict[str, Tensor]:
         """The next block's `past`, as [lanes, lookback], and its first `age`. The model carries these."""

@@ -67,8 +67,9 @@ class Lever(nn.Module):
     after: ClassVar[Sequence[str]] = ()
     """Levers whose hooks run before this one's, if they are on."""
     replayable: ClassVar[bool] = False
-    """Lets sampling record one tick and replay it, over twice as fast, if every lever agrees. The hooks must use torch
-    alone, draw nothing, and keep state only in a `LaneState`. `check` tries it. A subclass must say so again."""
+    """Lets sampling record one tick and replay it, over twice as fast, if every lever agrees. The hooks must draw
+    nothing, keep state only in a `LaneState`, and take no value out of torch, as `item` and `numpy` do. `check` tries
+    it. A subclass must say so again."""
     lookback: int = 256
     """The greatest lag that this lever asks of `block.history`: 256, unless it sets another here or in `build`."""
 

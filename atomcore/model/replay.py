@@ -3,6 +3,7 @@
 On one tick of one lane, hooks, views and allocations take twice as long as the kernels do.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +15,10 @@ from torch.overrides import TorchFunctionMode, redispatch_function
 Tensors = Mapping[str, Tensor]
 Step = Callable[[], object]
 
+_IN_PLACE = re.compile(r"[a-z]\w*_|__(setitem|i(add|sub|mul|(true|floor)?div|mod|pow|and|x?or|[lr]shift))__")
 _LEAVING_TORCH = ("item", "tolist", "numpy", "__array__", "__float__", "__index__", "__int__")
+_RESHAPING = ("squeeze_", "unsqueeze_", "t_", "transpose_", "resize_")
+_SELECTING = ("__getitem__", "select", "narrow")
 _TAKING_OUT: dict[Any, Callable[..., Any]] = {
     **{
         getattr(Tensor, name): getattr(torch, name)
@@ -57,34 +61,43 @@ class _Diverged(Exception):
 
 
 class _Recorder(TorchFunctionMode):
+    """Follows memory, by its address. The steps hold on to what they use, so no such address is used twice."""
+
     def __init__(self, inputs: Tensors) -> None:
         self.steps: list[Step] = []
         self._varying = _memory(list(inputs.values()))
-        """The memory that depends on an input. The steps hold on to it, so no address is used twice."""
+        """What depends on an input."""
+        self._read: set[int] = set()
+        """What the steps so far read."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs, name = kwargs or {}, func.__name__
-        again, read = partial(func, *args, **kwargs), _memory([*args, *kwargs.values()])
-        if read.isdisjoint(self._varying):
-            return again()
-        if name in _LEAVING_TORCH:
-            raise TypeError(f"`{name}` takes values out of torch, so this cannot be `replayable`")
         if getattr(func, "__module__", None) == "torch.nn.functional":  # Python, around the call that matters
             with self:
                 return redispatch_function(func, types, args, kwargs)
-        in_place = name.endswith("_") and (not name.startswith("__") or name.startswith(("__i", "__set")))
-        if in_place or kwargs.get("out") is not None:
-            self._will_write(args[0] if in_place else kwargs["out"])
+        again, read = partial(func, *args, **kwargs), _memory([*args, *kwargs.values()])
+        written = args[0] if _IN_PLACE.fullmatch(name) else kwargs.get("out")
+        _refuse(kwargs.get("generator") is not None, f"`{name}` draws at random")
+        _refuse(bool(_memory(written) & (self._read - self._varying)), f"`{name}` changes a constant that was read")
+        if read.isdisjoint(self._varying):
+            return again()
+        _refuse(name in _LEAVING_TORCH, f"`{name}` takes values out of torch")
+        _refuse(name in _RESHAPING, f"`{name}` reshapes in place")
+        self._read |= read
+        if written is not None:
+            self._will_write(written)
             self.steps.append(again)
             return again()
         result = again()
         if isinstance(result, bool):
             self.steps.append(partial(_require, again, result))
-        elif made := _memory(result) - read:  # a view needs no step, and nor does a shape
+        elif made := _memory(result) - read:
             self._varying |= made
             self.steps.append(_filling(result, func, args, kwargs))
+        else:  # a view or a shape, which needs no step if it stays where it is
+            _refuse(name in _SELECTING and bool(_memory(args[1:]) & self._varying), "a tensor serves as a number")
         return result
 
     def _will_write(self, target: Any) -> None:
@@ -95,9 +108,16 @@ class _Recorder(TorchFunctionMode):
                 self.steps.append(partial(storage.copy_, storage.clone()))
 
 
+def _refuse(found: bool, problem: str) -> None:
+    if found:
+        raise RuntimeError(f"{problem}, so this cannot be `replayable`")  # an operator would swallow a TypeError
+
+
 def _tensors(value: Any) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
+    if isinstance(value, slice):
+        return _tensors([value.start, value.stop, value.step])
     return [tensor for part in value for tensor in _tensors(part)] if isinstance(value, list | tuple) else []
 
 

@@ -98,7 +98,7 @@ class Lanes:
 
         advance = Replay(tick) if self._model.replayable else tick
         while True:
-            logits = self._logits.cpu().numpy()
+            logits = self._logits.cpu().numpy().copy()  # a replay will overwrite them
             chosen = [choose(logits[lane]) for lane, choose in enumerate(samplers)]
             state = dict(advance({**self._state, "chosen": torch.from_numpy(np.array([chosen]))}))
             self._logits, self._state = state.pop("decoded"), state

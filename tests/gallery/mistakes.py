@@ -124,12 +124,13 @@ class IgnoresResets(_Term):
         return self.readout(totals)
 
 
-class NoisyReplay(Lever):
+class CountsInPython(Lever):
     replayable = True
 
     @hook
     def decode(self, logits):
-        return logits + self.rand(*logits.shape)
+        self.sampled = getattr(self, "sampled", 0) + 1
+        return logits * (1 + self.sampled / 100)
 
 
 class StartsTooLate(Lever):
