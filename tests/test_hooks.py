@@ -75,6 +75,15 @@ def test_hidden_modes_are_united_and_zeroed():
     assert not torch.equal(flow.terms["fingerprint"], flow_with().terms["fingerprint"])
 
 
+def test_a_loss_reads_the_terms_that_were_summed():
+    def aux_losses(self, flow):
+        assert torch.equal(sum(flow.terms.values()), flow.logits)
+        return {"size": flow.terms["last_atom"].square().mean()}
+
+    overrides = {"levers.trial": True, "levers.last_atom.dropout": 0.5}
+    assert trainer("control", overrides, [lever("Trial", aux_losses=aux_losses)]).step()["trial.size"] > 0
+
+
 def test_the_surface_can_read_something_else():
     made = trained(lever(surface_input=lambda self, flow: flow.atom))
     flow = next_flow(made)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -106,22 +106,29 @@ class Flow:
     @cached_property
     def terms(self) -> dict[str, Tensor]:
         """[T, L, 256] by name: each term that is not silenced, times its gain."""
-        gains, shape = self._gains(), (*self._shape[:2], BYTES)
-        silenced = {name for name, gain in gains.items() if isinstance(gain, float) and gain == 0}
-        terms = {} if "surface" in silenced else {"surface": self._model.surface(self.surface_input)}
+        return dict(self._scaled_terms())
+
+    def _scaled_terms(self) -> Iterator[tuple[str, Tensor]]:
+        gains, names = self._gains(), set(self._model.term_owners)
+        silenced = [name for name, gain in gains.items() if isinstance(gain, float) and gain == 0]
+        for name, term in self._plain_terms(silenced):
+            names.add(name)
+            if name not in silenced:
+                factors = [gain for key, gain in gains.items() if key in (name, name.partition(".")[0])]
+                yield name, reduce(operator.mul, factors, term)
+        if strays := [name for name in gains if name not in names]:
+            raise InputError(unknown("term", strays[0], names))
+
+    def _plain_terms(self, silenced: list[str]) -> Iterator[tuple[str, Tensor]]:
+        if "surface" not in silenced:
+            yield "surface", self._model.surface(self.surface_input)
         for call in self._hooks["logits"]:
-            lever = call.lever.name
+            lever, shape = call.lever.name, (*self._shape[:2], BYTES)
             value = None if lever in silenced else call(block=self.block, flow=self)
             if isinstance(value, Mapping):
-                terms |= {f"{lever}.{key}": call.shaped(term, *shape) for key, term in value.items()}
+                yield from ((f"{lever}.{key}", call.shaped(term, *shape)) for key, term in value.items())
             elif value is not None:
-                terms[lever] = call.shaped(value, *shape)
-        for name, gain in gains.items():
-            scaled = [term for term in terms if name in (term, term.partition(".")[0])]
-            if not scaled and name not in self._model.term_owners:
-                raise InputError(unknown("term", name, {*terms, *self._model.term_owners}))
-            terms |= {term: terms[term] * gain for term in scaled}
-        return {name: term for name, term in terms.items() if name not in silenced}
+                yield lever, call.shaped(value, *shape)
 
     def _gains(self) -> dict[str, Tensor | float]:
         gains: dict[str, Tensor | float] = {}
@@ -134,9 +141,12 @@ class Flow:
     @cached_property
     def logits(self) -> Tensor:
         """[T, L, 256]: the sum of the terms."""
-        if not self.terms:
-            return torch.zeros(*self._shape[:2], BYTES, device=self.block.bytes.device)
-        return reduce(operator.add, self.terms.values())
+        # Terms that are summed as they come and then dropped leave more of the cache to the backward pass.
+        kept = "terms" in vars(self) or not self._model.training or self._model.shows_terms
+        total = None
+        for _, term in self.terms.items() if kept else self._scaled_terms():
+            total = term if total is None else total + term
+        return torch.zeros(*self._shape[:2], BYTES, device=self.block.bytes.device) if total is None else total
 
     def decoded(self) -> Tensor:
         """[L, 256]: the last tick's logits, as a sampler gets them."""

@@ -54,6 +54,8 @@ class Model(nn.Module):
         self.term_owners = ["surface", *(call.lever.name for call in self.hooks["logits"])]
         self.lookback = max([1, *(lever.lookback for lever in assembly.levers)])
         self.replayable = all(vars(type(lever)).get("replayable") for lever in self._acting())
+        self.shows_terms = any("flow" in call.arguments for hook in TRAINING_ONLY for call in self.hooks[hook])
+        """Whether a hook of training may read the terms after they have been summed."""
         self.without: tuple[str, ...] = ()
         self.watched: tuple[str, ...] = ()
         """Features that are computed on every block, even if no term reads them, so that a probe finds them whole."""
