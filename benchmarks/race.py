@@ -24,11 +24,15 @@ from atomcore.training.trainer import Trainer, import_optimizers
 Curve = list[tuple[float, float]]
 """(seconds, loss). Each of our points is a whole run with its own schedule; a peer's are along one run."""
 
-PLAIN = ["levers.recall=off", "levers.ngram_counts=off", "levers.ngram_atoms={slots: 4096}"]
+PLAIN = [
+    *("levers.recall=off", "levers.ngram_counts=off", "levers.muon.embedding_lr=0.05"),
+    "levers.ngram_atoms={orders: [2, 3, 4, 5, 7], slots: 32768, size: 16, dropout: 0.1}",
+    *("train.lanes=256", "train.ticks=16", "train.lr=1e-2"),
+]
 OURS = {
     "fast": ("fast", [], (8, 16, 32, 64, 256)),
     "fast without recall": ("fast", ["levers.recall=off"], (8, 16, 32, 64, 256)),
-    "fast without recall or counts": ("fast", PLAIN, (128, 256, 512, 1024)),
+    "fast without recall or counts": ("fast", PLAIN, (48, 96, 192, 256, 384)),
     "best": ("best", [], (None,)),
 }
 
