@@ -1,6 +1,6 @@
 """Record the kernels that a function runs, and run them again on the same memory, as a CUDA graph does.
 
-On one tick of one lane, hooks, views and allocations take twice as long as the kernels do.
+On one tick of one lane, hooks, views and allocations take longer than the kernels do.
 """
 
 import re
@@ -20,10 +20,7 @@ _LEAVING_TORCH = ("item", "tolist", "numpy", "__array__", "__float__", "__index_
 _RESHAPING = ("squeeze_", "unsqueeze_", "t_", "transpose_", "resize_")
 _SELECTING = ("__getitem__", "select", "narrow")
 _TAKING_OUT: dict[Any, Callable[..., Any]] = {
-    **{
-        getattr(Tensor, name): getattr(torch, name)
-        for name in ("add", "sub", "mul", "div", "amax", "lt", "index_select")
-    },
+    **{getattr(Tensor, name): getattr(torch, name) for name in ("add", "sub", "mul", "div", "lt", "index_select")},
     **{function: function for function in (torch.addcmul, torch.baddbmm, torch.cat, torch.hardshrink)},
     **{function: function for function in (torch.linalg.vector_norm, torch.nn.functional.gelu)},
 }
@@ -67,8 +64,8 @@ class _Recorder(TorchFunctionMode):
         self.steps: list[Step] = []
         self._varying = _memory(list(inputs.values()))
         """What depends on an input."""
-        self._read: set[int] = set()
-        """What the steps so far read."""
+        self._read: dict[int, Step] = {}
+        """What has been read beside varying memory, with a call that holds on to it."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -80,12 +77,13 @@ class _Recorder(TorchFunctionMode):
         again, read = partial(func, *args, **kwargs), _memory([*args, *kwargs.values()])
         written = args[0] if _IN_PLACE.fullmatch(name) else kwargs.get("out")
         _refuse(kwargs.get("generator") is not None, f"`{name}` draws at random")
-        _refuse(bool(_memory(written) & (self._read - self._varying)), f"`{name}` changes a constant that was read")
+        constants = self._read.keys() - self._varying
+        _refuse(not constants.isdisjoint(_memory(written)), f"`{name}` changes a constant that was read")
         if read.isdisjoint(self._varying):
             return again()
         _refuse(name in _LEAVING_TORCH, f"`{name}` takes values out of torch")
         _refuse(name in _RESHAPING, f"`{name}` reshapes in place")
-        self._read |= read
+        self._read |= dict.fromkeys(read, again)
         if written is not None:
             self._will_write(written)
             self.steps.append(again)
