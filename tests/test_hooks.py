@@ -1,5 +1,7 @@
 """Each hook, through a small lever, and each way of getting a lever wrong."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from support import block_of, next_flow, run, trainer
@@ -115,6 +117,15 @@ def test_targets_may_be_bytes_or_a_distribution():
 
 def test_loss_weights_make_a_weighted_mean():
     loss = loss_with(lever(loss_weights=lambda self: torch.tensor([3.0, 0, 0, 0])))
+    torch.testing.assert_close(loss.parts["loss"], loss.by_position[:, 0].mean())
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.float64])
+def test_a_blocks_own_weights_may_have_any_dtype(dtype):
+    made = trainer()
+    block = made.batches.block(0)
+    weights = (torch.arange(4) == 0).expand_as(block.bytes).to(dtype)
+    loss = training_loss(made.model(replace(block, weights=weights), {}), made.model.hooks)
     torch.testing.assert_close(loss.parts["loss"], loss.by_position[:, 0].mean())
 
 

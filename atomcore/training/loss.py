@@ -43,7 +43,7 @@ def _shares(weights: list[Tensor], losses: Tensor) -> Tensor:
     """How much of the mean each of the losses makes up. Weights of 1 give the bits that no weights give."""
     if not weights:
         return torch.full_like(losses, 1 / losses.numel())
-    product = reduce(operator.mul, weights).flatten()
+    product = reduce(operator.mul, weights).flatten().to(losses.dtype)
     return product / product.sum().clamp_min(torch.finfo().tiny)
 
 
