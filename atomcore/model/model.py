@@ -86,7 +86,7 @@ class Model(nn.Module):
 
     def reads_corpus(self) -> bool:
         """Whether what the frozen model computes can depend on a lever's `prepare`."""
-        return any(call.lever in self._acting() for call in self.hooks["prepare"])
+        return not self._acting().isdisjoint(call.lever for call in self.hooks["prepare"])
 
     def _acting(self) -> set[Lever]:
         """The levers that take part in what the frozen model computes."""

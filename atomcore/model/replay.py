@@ -93,7 +93,7 @@ class _Recorder(TorchFunctionMode):
             self.steps.append(partial(_require, again, result))
         elif made := _memory(result) - read:
             self._varying |= made
-            self.steps.append(_filling(result, func, args, kwargs))
+            self.steps.append(_filling(result, again))
         else:  # a view or a shape, which needs no step if it stays where it is
             _refuse(name in _SELECTING and bool(_memory(args[1:]) & self._varying), "a tensor serves as a number")
         return result
@@ -128,11 +128,10 @@ def _require(condition: Callable[[], bool], outcome: bool) -> None:
         raise _Diverged
 
 
-def _filling(result: Any, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Step:
+def _filling(result: Any, again: partial[Any]) -> Step:
     """A step that makes a call again, and leaves what it gives where `result` is."""
-    if func in _TAKING_OUT:
-        return partial(_TAKING_OUT[func], *args, **{**kwargs, "out": result})
-    again = partial(func, *args, **kwargs)
+    if again.func in _TAKING_OUT:
+        return partial(_TAKING_OUT[again.func], *again.args, **again.keywords | {"out": result})
     if isinstance(result, Tensor):
         return lambda: _fill(result, again())
     return lambda: list(map(_fill, _tensors(result), _tensors(again())))
