@@ -56,7 +56,7 @@ def test_a_reply_is_exact_only_if_decoding_gives_all_of_it(parrot):
 def test_slow_modes_remember_a_prompt_and_a_scalar_leak_does_not():
     overrides = {"probes.memory": {"lags": [16], "stretches": 64}}
     slow, fast = (atomcore.probe(run(recipe).run, ["memory"], overrides).numbers for recipe in ("spectrum", "control"))
-    assert slow["memory.slow.16"] > 0.9 and fast["memory.field.16"] < 0.35
+    assert slow["memory.slow.16"] > 0.9 and fast["memory.field.16"] < 0.25
 
 
 def test_memory_is_scored_on_stretches_that_it_was_not_fitted_to():
